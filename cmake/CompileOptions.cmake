@@ -1,0 +1,20 @@
+# The language level and warnings of every target in the project.
+function(optstep_compile_options target)
+  set_target_properties(${target} PROPERTIES
+    C_STANDARD 99 C_EXTENSIONS OFF
+    CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF)
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+    $<$<BOOL:${OPTSTEP_WERROR}>:-Werror>)
+endfunction()
+
+# For code that goes into a library. Only explicit FMAs fuse and a host's fast-math is undone,
+# so that every ISA rounds alike.
+function(optstep_library_options target)
+  optstep_compile_options(${target})
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno)
+endfunction()

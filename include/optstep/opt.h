@@ -1,0 +1,394 @@
+/* optstep: neural-network optimizers behind a stable C ABI.
+ *
+ * The caller owns parameters and gradients, the library owns the optimizer's
+ * state, and one call applies an update. These hold for every function:
+ *
+ * 1. A call that fails changes nothing: no parameter, state, count or schedule.
+ * 2. By default a step refuses a gradient that holds a NaN or an Inf, or an
+ *    element whose square overflows after clipping.
+ * 3. An unknown name, a value out of range or a contradictory pair is an error
+ *    that names it. No option is accepted and ignored.
+ * 4. Results have the same bits for any thread count and pointer alignment, and
+ *    on AVX2, AVX-512 and NEON. SSE2 and the `muon` rule agree to rounding.
+ * 5. The library never prints, exits or throws, uses no caller's pointer after
+ *    the call, allocates nothing in a step, leaves the floating-point mode as it
+ *    found it, and works in a forked child.
+ *
+ * One handle serves one thread at a time; separate handles are independent.
+ * Strings are UTF-8. Those passed in are copied, and those handed out are static.
+ * Buffers must not overlap unless a function says that they may.
+ *
+ * A struct that may gain fields is passed with its size, as in qsort. Zero the
+ * fields that you do not use; an initializer does so. */
+#ifndef OPTSTEP_OPT_H
+#define OPTSTEP_OPT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define OPT_API __attribute__((visibility("default")))
+#else
+#define OPT_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Version and errors ---------------------------------------------------- */
+
+#define OPT_VERSION_MAJOR 1
+#define OPT_VERSION_MINOR 0
+#define OPT_VERSION_PATCH 0
+
+/* The version of the library that is loaded, as "major.minor.patch". */
+OPT_API const char *opt_version(void);
+
+/* Values are only ever appended. */
+typedef int32_t opt_status;
+enum {
+  OPT_OK = 0,
+  OPT_ERR_ARGUMENT = 1,    /* a NULL pointer, a wrong length, type or index, an overlap */
+  OPT_ERR_NAME = 2,        /* no such rule, option, group, tensor, state, curve or note */
+  OPT_ERR_VALUE = 3,       /* a value out of range, or values that contradict each other */
+  OPT_ERR_NONFINITE = 4,   /* the gradient was refused */
+  OPT_ERR_MEMORY = 5,      /* an allocation failed */
+  OPT_ERR_SEQUENCE = 6,    /* the call is not valid at this point */
+  OPT_ERR_UNSUPPORTED = 7, /* features that do not combine, or a missing BLAS */
+  OPT_ERR_IO = 8,          /* a file could not be read or written */
+  OPT_ERR_CORRUPT = 9,     /* a checkpoint is truncated, damaged or not one at all */
+  OPT_ERR_VERSION = 10,    /* a checkpoint is of a newer format */
+  OPT_ERR_MISMATCH = 11,   /* a checkpoint, or another rank, describes another model */
+  OPT_ERR_INTERNAL = 12    /* a fault in the library, or in MPI under it */
+};
+
+/* A few words for a status; "unknown status" for any other value. */
+OPT_API const char *opt_status_string(opt_status status);
+
+/* Receives the cause of a failure and is untouched by success. Every `error`
+ * argument may be NULL. */
+typedef struct {
+  char message[256];
+} opt_error;
+
+/* ---- One float buffer, one rule -------------------------------------------- */
+
+typedef struct opt_optimizer opt_optimizer;
+
+/* Switches are 0 or 1. A name may appear once in a list. */
+typedef struct {
+  const char *name;
+  double value;
+} opt_option;
+
+/* Creates an optimizer for `n` floats: one tensor, "params", in one group,
+ * "default". `options` holds those of the rule and of the handle, in any order.
+ * All state is allocated here. `*out` is NULL on failure. */
+OPT_API opt_status opt_create(const char *rule, size_t n, const opt_option *options,
+                              size_t option_count, opt_optimizer **out, opt_error *error);
+
+/* Updates `params` in place. The gradient is unscaled, measured, clipped by norm,
+ * clipped by value, negated for `maximize`, and then meets weight decay; `grads`
+ * itself is never written. On a handle of several float tensors the buffers hold
+ * them back to back. `grads` is NULL after opt_accumulate, and only then. */
+OPT_API opt_status opt_step(opt_optimizer *opt, float *params, const float *grads, size_t n,
+                            opt_error *error);
+
+/* Sets an option of the handle, or of every group that has it. Refuses options
+ * fixed at creation, and values that need state which the handle lacks. */
+OPT_API opt_status opt_set(opt_optimizer *opt, const char *name, double value, opt_error *error);
+
+/* Reads an option, before any schedule. Fails where groups differ. */
+OPT_API opt_status opt_get(const opt_optimizer *opt, const char *name, double *value,
+                           opt_error *error);
+
+/* Writes the weights to evaluate or ship: theta for `nag`, x for the Schedule-Free
+ * rules, otherwise a copy; with `ema_decay` or `swa`, the average of those.
+ * `out` may be `params`, though training cannot go on from there. */
+OPT_API opt_status opt_eval_params(const opt_optimizer *opt, const float *params, float *out,
+                                   size_t n, opt_error *error);
+
+/* opt_save_file and opt_load_file without parameters or flags. */
+OPT_API opt_status opt_save(const opt_optimizer *opt, const char *path, opt_error *error);
+OPT_API opt_status opt_load(opt_optimizer *opt, const char *path, opt_error *error);
+
+/* Returns state, step counts and the loss scale to those of a new handle, and
+ * drops any unfinished step. Options, schedules and notes stay. */
+OPT_API opt_status opt_reset(opt_optimizer *opt, opt_error *error);
+
+/* "sse2", "avx2", "avx512" or "neon": the best that the CPU has, capped by
+ * OPTSTEP_ISA in the environment at creation. "" for NULL. */
+OPT_API const char *opt_isa(const opt_optimizer *opt);
+
+/* NULL is allowed. Any thread may call it. */
+OPT_API void opt_destroy(opt_optimizer *opt);
+
+/* ---- Listing rules and options --------------------------------------------- */
+
+typedef struct {
+  const char *name;
+  const char *help;
+} opt_rule_info;
+
+enum {
+  OPT_OPTION_INTEGER = 1,
+  OPT_OPTION_CREATION_ONLY = 2,
+  OPT_OPTION_READ_ONLY = 4,
+  OPT_OPTION_SCHEDULABLE = 8
+};
+
+typedef struct {
+  const char *name;
+  const char *help;
+  const char *accepted; /* the exact range in words, for float arithmetic */
+  double default_value;
+  double min; /* the least and greatest values accepted */
+  double max;
+  uint32_t flags; /* OPT_OPTION_* */
+} opt_option_info;
+
+/* The rule at `index`, or NULL past the last. */
+OPT_API const opt_rule_info *opt_rule_at(size_t index);
+
+/* An option of a group with this rule, or of the handle if `rule` is NULL.
+ * NULL past the last, and for an unknown rule. */
+OPT_API const opt_option_info *opt_option_at(const char *rule, size_t index);
+
+/* ---- Describing a model ---------------------------------------------------- */
+
+typedef int32_t opt_type;
+enum { OPT_F32 = 0, OPT_F64 = 1, OPT_BF16 = 2, OPT_F16 = 3 };
+
+typedef int32_t opt_layout;
+enum { OPT_ROW_MAJOR = 0, OPT_COLUMN_MAJOR = 1 };
+
+/* A tensor's "rows" are its contiguous slices: along the first dimension if it is
+ * row-major, along the last if it is column-major. */
+typedef struct {
+  const char *name;    /* unique, 1 to 1,024 bytes; checkpoints match by it */
+  const char *group;   /* a group already added; NULL for the one added last */
+  const size_t *shape; /* `rank` extents */
+  size_t rank;         /* 0 (a scalar) to 8 */
+  opt_type param_type; /* OPT_F64 goes with OPT_F64 alone; the rest mix freely */
+  opt_type grad_type;
+  opt_layout layout;
+  size_t max_sparse_rows; /* the most row indices that a step may bring; 0 if dense */
+} opt_tensor;
+
+typedef struct opt_builder opt_builder;
+
+OPT_API opt_status opt_builder_create(opt_builder **out, opt_error *error);
+
+/* Adds a group: a rule with its own options and schedules. `name` is unique. */
+OPT_API opt_status opt_builder_add_group(opt_builder *builder, const char *name, const char *rule,
+                                         const opt_option *options, size_t option_count,
+                                         opt_error *error);
+
+/* Adds a tensor. Tensors are numbered from 0 in the order added. */
+OPT_API opt_status opt_builder_add_tensor(opt_builder *builder, const opt_tensor *tensor,
+                                          size_t struct_size, opt_error *error);
+
+/* Creates an optimizer with these options of the handle. The builder is unchanged
+ * and may build again. `*out` is NULL on failure. */
+OPT_API opt_status opt_builder_build(const opt_builder *builder, const opt_option *options,
+                                     size_t option_count, opt_optimizer **out, opt_error *error);
+
+/* NULL is allowed. */
+OPT_API void opt_builder_destroy(opt_builder *builder);
+
+/* The number of the tensor with this name. */
+OPT_API opt_status opt_find_tensor(const opt_optimizer *opt, const char *name, size_t *tensor,
+                                   opt_error *error);
+
+/* opt_set and opt_get for one group; NULL means as they do. Setting the option
+ * `frozen` freezes and thaws a group. */
+OPT_API opt_status opt_group_set(opt_optimizer *opt, const char *group, const char *name,
+                                 double value, opt_error *error);
+OPT_API opt_status opt_group_get(const opt_optimizer *opt, const char *group, const char *name,
+                                 double *value, opt_error *error);
+
+/* ---- Stepping a model ------------------------------------------------------ */
+
+/* The caller's memory for one tensor. Counts are in elements; they and the types
+ * are checked against the tensor's description. A function that takes a list
+ * takes one entry per tensor or, if all tensors have the same types, a single
+ * entry that holds them back to back. */
+typedef struct {
+  void *params;
+  size_t param_count;
+  const void *grads; /* NULL: no gradient, so the tensor and its step count stand still */
+  size_t grad_count;
+  opt_type param_type;
+  opt_type grad_type;
+  /* Unless NULL, `grads` holds only these rows, numbered from 0, one after another.
+   * Other rows stand still. Duplicates are summed in input order. */
+  const int64_t *rows;
+  size_t row_count;
+} opt_buffers;
+
+/* opt_step for any model. Tensors that stand still may have NULL `params`. Two
+ * tensors that share parameter memory are refused. */
+OPT_API opt_status opt_step_tensors(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
+                                    size_t struct_size, opt_error *error);
+
+/* The same step in parts, with the same bits, for callers who act on the norm or
+ * can borrow one tensor at a time:
+ *
+ *   opt_measure each gradient (`params` is not read). `grad_norm` is then the norm
+ *     so far, and options may still be set. A handle that neither checks, clips by
+ *     norm nor scales dynamically may leave this out.
+ *   opt_update each tensor, with the gradient that was measured.
+ *   opt_finish, which advances the handle's step count.
+ *
+ * opt_discard abandons the step until the first update. `prodigy` needs its whole
+ * group at once, so it is refused here for a group of several tensors. */
+OPT_API opt_status opt_measure(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
+                               size_t struct_size, opt_error *error);
+OPT_API opt_status opt_update(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
+                              size_t struct_size, opt_error *error);
+OPT_API opt_status opt_finish(opt_optimizer *opt, opt_error *error);
+
+/* Adds a micro-batch's gradient to a weighted mean (`params` is not read). For
+ * mean losses, `weight` is the number of examples. A missing gradient counts as
+ * zero. The next step, whole or in parts, takes the mean and clears it; that
+ * step's `grads` must be NULL. Needs the option `accumulate`.
+ *
+ * A non-finite piece is refused and the mean stays. Under dynamic loss scaling the
+ * call succeeds instead, and the step that ends the batch is skipped. */
+OPT_API opt_status opt_accumulate(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
+                                  size_t struct_size, double weight, opt_error *error);
+
+/* Drops the accumulated gradient and what opt_measure has measured. */
+OPT_API opt_status opt_discard(opt_optimizer *opt, opt_error *error);
+
+/* For a `tensor` argument, where a function allows it: every tensor. */
+#define OPT_ALL_TENSORS SIZE_MAX
+
+/* opt_eval_params for one tensor, or for OPT_ALL_TENSORS back to back. `params`
+ * and `out` each hold `n` elements of `type`, the parameters' type. */
+OPT_API opt_status opt_eval_tensor(const opt_optimizer *opt, size_t tensor, const void *params,
+                                   void *out, opt_type type, size_t n, opt_error *error);
+
+/* ---- Schedules ------------------------------------------------------------- */
+
+/* For `steps` of a last segment whose curve needs no end. */
+#define OPT_FOREVER UINT64_MAX
+
+/* A stretch of a schedule. With k steps of it taken and x = k / steps, the option's
+ * value is multiplied by:
+ *
+ *   "constant"      from
+ *   "warmup"        from + (to - from) (k + 1) / steps, so that no step is wasted
+ *   "linear"        from + (to - from) x
+ *   "cosine"        to + (from - to) (1 + cos(pi x)) / 2
+ *   "polynomial"    to + (from - to) (1 - x)^power
+ *   "exponential"   max(to, from factor^k)
+ *   "step"          max(to, from factor^floor(k / period))
+ *   "inverse_sqrt"  max(to, from / sqrt(1 + k / period))
+ *
+ * A field that the curve does not use must be 0. A segment of 0 steps is passed
+ * over. After the last segment, the value at its end holds. */
+typedef struct {
+  const char *curve;
+  uint64_t steps;
+  double from;
+  double to;
+  double power;
+  double factor; /* above 0, at most 1 */
+  uint64_t period;
+  uint64_t restarts; /* how many more times the segment runs; may be OPT_FOREVER */
+  uint64_t growth;   /* each restart is this many times as long; 0 means 1 */
+} opt_segment;
+
+/* Replaces the schedule of `lr`, `weight_decay`, `momentum` or `beta1` in one
+ * group, or with NULL in every group that has the option. No segments remove it.
+ * The schedule begins when the handle has taken `start` steps, which may be
+ * negative; until then its first value holds. At most 1,024 segments. */
+OPT_API opt_status opt_set_schedule(opt_optimizer *opt, const char *group, const char *name,
+                                    const opt_segment *segments, size_t count, size_t struct_size,
+                                    int64_t start, opt_error *error);
+
+/* opt_group_get times the schedule: the value that the next step will use. */
+OPT_API opt_status opt_get_scheduled(const opt_optimizer *opt, const char *group, const char *name,
+                                     double *value, opt_error *error);
+
+/* Sets the handle's step count, at most 2^53, and so repositions every schedule.
+ * Each tensor's own count, which bias correction uses, is its state "step". */
+OPT_API opt_status opt_set_step(opt_optimizer *opt, uint64_t step, opt_error *error);
+
+/* ---- State ----------------------------------------------------------------- */
+
+/* The name and element count of a piece of a tensor's state: "step" first, then
+ * other single numbers, then arrays under torch.optim's names. `*name` is NULL
+ * past the last. A copy of the weights is listed once a step or a write fills it. */
+OPT_API opt_status opt_state_at(const opt_optimizer *opt, size_t tensor, size_t index,
+                                const char **name, size_t *count, opt_error *error);
+
+/* Read and write a piece of state as OPT_F32 or OPT_F64, however it is stored.
+ * Use OPT_F64 for counts. Writing refuses values that no run could produce: NaN,
+ * Inf, a negative square, a fractional count. */
+OPT_API opt_status opt_read_state(const opt_optimizer *opt, size_t tensor, const char *name,
+                                  void *out, opt_type type, size_t n, opt_error *error);
+OPT_API opt_status opt_write_state(opt_optimizer *opt, size_t tensor, const char *name,
+                                   const void *values, opt_type type, size_t n, opt_error *error);
+
+/* Returns one tensor's state and step count to those of a new handle. */
+OPT_API opt_status opt_reset_tensor(opt_optimizer *opt, size_t tensor, opt_error *error);
+
+/* Call after editing the parameters of a tensor, or of OPT_ALL_TENSORS. Copies of
+ * them (the average, master weights, a rule's own) start again from the parameters
+ * that the handle next sees. Moments and step counts stay. */
+OPT_API opt_status opt_sync_params(opt_optimizer *opt, size_t tensor, opt_error *error);
+
+/* ---- Checkpoints ----------------------------------------------------------- */
+
+/* Keeps a string of the caller's (the epoch, a data position) with the handle and
+ * in its checkpoints. A NULL `value` removes the note. */
+OPT_API opt_status opt_set_note(opt_optimizer *opt, const char *key, const char *value,
+                                opt_error *error);
+
+/* Copies a note and its terminator to `out`, and sets `*length` to the bytes that
+ * this takes. With a NULL `out` it only sets `*length`. */
+OPT_API opt_status opt_get_note(const opt_optimizer *opt, const char *key, char *out,
+                                size_t capacity, size_t *length, opt_error *error);
+
+/* Writes a safetensors file with all that a bit-exact resume needs and, unless
+ * `count` is 0, the parameters in `buffers` (`grads` is not read). The file is
+ * replaced atomically: a kill or a full disk leaves the previous one whole. */
+OPT_API opt_status opt_save_file(const opt_optimizer *opt, const char *path,
+                                 const opt_buffers *buffers, size_t count, size_t struct_size,
+                                 opt_error *error);
+
+/* The same bytes, to `out`; `*length` is how many. With a NULL `out` it only sets
+ * `*length`. */
+OPT_API opt_status opt_save_memory(const opt_optimizer *opt, void *out, size_t capacity,
+                                   size_t *length, const opt_buffers *buffers, size_t count,
+                                   size_t struct_size, opt_error *error);
+
+enum {
+  /* Take the tensors' state alone. The handle keeps its options, schedules, step
+   * count and notes. */
+  OPT_LOAD_STATE_ONLY = 1,
+  /* Take the tensors whose name, shape and rule match, and leave the rest as they
+   * are. Without it, any difference is an error. */
+  OPT_LOAD_MATCHING = 2
+};
+
+/* Restores state, counts, options, schedules and notes and, unless `count` is 0,
+ * writes the saved parameters to `buffers`. The handle keeps its `threads`,
+ * `check_finite`, `state_bits`, `master_weights`, `accumulate` and ISA. Everything
+ * is verified before anything changes. `loaded`, unless NULL, receives the number
+ * of tensors taken. */
+OPT_API opt_status opt_load_file(opt_optimizer *opt, const char *path, uint32_t flags,
+                                 const opt_buffers *buffers, size_t count, size_t struct_size,
+                                 size_t *loaded, opt_error *error);
+OPT_API opt_status opt_load_memory(opt_optimizer *opt, const void *data, size_t length,
+                                   uint32_t flags, const opt_buffers *buffers, size_t count,
+                                   size_t struct_size, size_t *loaded, opt_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* OPTSTEP_OPT_H */
