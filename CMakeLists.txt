@@ -14,3 +14,8 @@ endif()
 include(cmake/CompileOptions.cmake)
 add_subdirectory(src)
 add_subdirectory(capi)
+
+if(OPTSTEP_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,26 @@
+set(OPTSTEP_GOOGLETEST_SOURCE "" CACHE PATH
+    "GoogleTest sources to build in place of the installed library, as a cross build needs")
+if(OPTSTEP_GOOGLETEST_SOURCE)
+  add_subdirectory(${OPTSTEP_GOOGLETEST_SOURCE} googletest EXCLUDE_FROM_ALL)
+else()
+  find_package(GTest CONFIG REQUIRED)
+endif()
+
+# -O1 because tests take longer to compile than to run; no contraction so that their inputs have
+# the same bits on every platform.
+function(optstep_test_options target)
+  optstep_compile_options(${target})
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1> -ffp-contract=off)
+endfunction()
+
+# optstep_add_test(name source...): a GoogleTest executable and one ctest entry, both called `name`.
+# A test that adds compiler flags of its own must set DISABLE_PRECOMPILE_HEADERS on itself.
+function(optstep_add_test name)
+  add_executable(${name} ${ARGN})
+  optstep_test_options(${name})
+  target_link_libraries(${name} PRIVATE optstep_test_support GTest::gmock_main)
+  target_precompile_headers(${name} REUSE_FROM optstep_test_support)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+endfunction()
+
+add_subdirectory(support)

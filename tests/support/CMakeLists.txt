@@ -1,0 +1,5 @@
+add_library(optstep_test_support STATIC array.cpp handle.cpp isa.cpp listing.cpp random.cpp)
+optstep_test_options(optstep_test_support)
+target_include_directories(optstep_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(optstep_test_support PUBLIC optstep::optstep GTest::gmock)
+target_precompile_headers(optstep_test_support PRIVATE <gmock/gmock.h> <gtest/gtest.h>)

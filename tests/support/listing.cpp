@@ -1,0 +1,45 @@
+#include "support/listing.h"
+
+#include <algorithm>
+
+#include "support/handle.h"
+
+namespace optstep::test {
+namespace {
+
+std::vector<opt_option_info> options_of(const char *rule) {
+  std::vector<opt_option_info> options;
+  while (const opt_option_info *option = opt_option_at(rule, options.size())) {
+    options.push_back(*option);
+  }
+  return options;
+}
+
+}  // namespace
+
+std::vector<std::string> all_rules() {
+  std::vector<std::string> rules;
+  while (const opt_rule_info *rule = opt_rule_at(rules.size())) rules.emplace_back(rule->name);
+  return rules;
+}
+
+std::vector<std::string> available_rules() {
+  std::vector<std::string> rules = all_rules();
+  const Model matrix{{{"group", "muon", {}, {{"matrix", {2, 2}}}}}};
+  if (try_build(matrix).status == OPT_ERR_UNSUPPORTED) std::erase(rules, "muon");
+  return rules;
+}
+
+std::vector<opt_option_info> group_options(const std::string &rule) {
+  return options_of(rule.c_str());
+}
+
+std::vector<opt_option_info> handle_options() { return options_of(nullptr); }
+
+bool has_option(const std::string &rule, const std::string &name) {
+  const std::vector<opt_option_info> options = group_options(rule);
+  return std::any_of(options.begin(), options.end(),
+                     [&](const opt_option_info &option) { return option.name == name; });
+}
+
+}  // namespace optstep::test
