@@ -1,0 +1,431 @@
+// optstep for C++17 and later: opt.h with ownership, ranges and exceptions.
+//
+//   optstep::Optimizer adam("adam", params.size(), {{"lr", 1e-2}});
+//   adam.step(params, grads);
+//
+// Each function is the one of the same name in opt.h, which holds its contract. A failure throws
+// optstep::Error and changes nothing. No function that steps allocates.
+#ifndef OPTSTEP_OPT_HPP
+#define OPTSTEP_OPT_HPP
+
+#include <optstep/opt.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <iterator>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace optstep {
+// Keeps these symbols apart from the library's own in a static link.
+inline namespace v1 {
+
+// ---- Version and errors -------------------------------------------------------------------------
+
+inline std::string_view version() noexcept { return opt_version(); }
+inline std::string_view status_string(opt_status status) noexcept {
+  return opt_status_string(status);
+}
+
+// what() names the cause.
+class Error : public std::runtime_error {
+ public:
+  Error(opt_status status, const char *message) : std::runtime_error(message), status_(status) {}
+  [[nodiscard]] opt_status status() const noexcept { return status_; }
+
+ private:
+  opt_status status_;
+};
+
+// ---- Arguments ----------------------------------------------------------------------------------
+// CString, Span and Array are views that convert from what the caller has. They own nothing.
+
+using Option = opt_option;
+using Segment = opt_segment;
+using Buffers = opt_buffers;
+
+// The bits of 16-bit numbers, for callers with no such types of their own.
+enum class BFloat16 : std::uint16_t {};
+enum class Float16 : std::uint16_t {};
+
+// The opt_type of an element. Specialize it to pass arrays of your own 16-bit type.
+template <class T>
+struct TypeOf {};
+template <>
+struct TypeOf<float> : std::integral_constant<opt_type, OPT_F32> {};
+template <>
+struct TypeOf<double> : std::integral_constant<opt_type, OPT_F64> {};
+template <>
+struct TypeOf<BFloat16> : std::integral_constant<opt_type, OPT_BF16> {};
+template <>
+struct TypeOf<Float16> : std::integral_constant<opt_type, OPT_F16> {};
+
+namespace detail {
+
+template <class Range>
+using ElementOf = std::remove_pointer_t<decltype(std::data(std::declval<Range &>()))>;
+
+// From* may stand for To*: it adds const or drops the type, but is no derived class.
+template <class From, class To>
+using IfViewable =
+    std::enable_if_t<std::is_convertible_v<From *, To *> &&
+                     (std::is_void_v<To> ||
+                      std::is_same_v<std::remove_const_t<From>, std::remove_const_t<To>>)>;
+
+// To opt.h, NULL means "no gradient" or "dense". An empty vector must not say so by accident.
+template <class T>
+T *never_null(T *data, std::size_t size) noexcept {
+  static std::max_align_t nothing;
+  return data != nullptr || size != 0 ? data : static_cast<T *>(static_cast<void *>(&nothing));
+}
+
+template <class Function, class... Args>
+void call(Function function, Args... args) {
+  opt_error error;
+  const opt_status status = function(args..., &error);
+  if (status != OPT_OK) throw Error(status, error.message);
+}
+
+// For functions of opt.h that take one length or type for two arrays.
+inline void require(bool condition, const char *message) {
+  if (!condition) throw Error(OPT_ERR_ARGUMENT, message);
+}
+
+struct Destroy {
+  void operator()(opt_optimizer *opt) const noexcept { opt_destroy(opt); }
+  void operator()(opt_builder *builder) const noexcept { opt_builder_destroy(builder); }
+};
+
+}  // namespace detail
+
+// A C string or a std::string.
+class CString {
+ public:
+  CString(const char *text) noexcept : text_(text) {}
+  CString(const std::string &text) noexcept : text_(text.c_str()) {}
+  [[nodiscard]] const char *get() const noexcept { return text_; }
+
+ private:
+  const char *text_;
+};
+
+// A contiguous range of T, or {pointer, size}.
+template <class T>
+class Span {
+ public:
+  Span() noexcept = default;
+  Span(T *data, std::size_t size) noexcept : data_(data), size_(size) {}
+  template <class Range, class = detail::IfViewable<detail::ElementOf<Range>, T>>
+  Span(Range &&range) : Span(std::data(range), static_cast<std::size_t>(std::size(range))) {}
+
+  [[nodiscard]] T *data() const noexcept { return data_; }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
+ private:
+  T *data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+// A contiguous range of T, or a list in braces.
+template <class T>
+class List : public Span<const T> {
+ public:
+  using Span<const T>::Span;
+  List(std::initializer_list<T> items) noexcept : Span<const T>(items.begin(), items.size()) {}
+};
+
+// A contiguous range of any type that has a TypeOf, {pointer, size}, or {pointer, size, type}.
+template <class Void>
+class BasicArray : public Span<Void> {
+ public:
+  BasicArray(Void *data, std::size_t size, opt_type type) noexcept
+      : Span<Void>(detail::never_null(data, size), size), type_(type) {}
+  template <class T, opt_type kType = TypeOf<std::remove_const_t<T>>::value,
+            class = detail::IfViewable<T, Void>>
+  BasicArray(T *data, std::size_t size) noexcept : BasicArray(data, size, kType) {}
+  template <class Range, class T = detail::ElementOf<Range>,
+            opt_type kType = TypeOf<std::remove_const_t<T>>::value,
+            class = detail::IfViewable<T, Void>>
+  BasicArray(Range &&range)
+      : BasicArray(std::data(range), static_cast<std::size_t>(std::size(range)), kType) {}
+
+  [[nodiscard]] opt_type type() const noexcept { return type_; }
+
+ private:
+  opt_type type_;
+};
+using Array = BasicArray<void>;
+using ConstArray = BasicArray<const void>;
+
+// A tensor's parameters and gradient.
+inline Buffers buffers(Array params, ConstArray grads) noexcept {
+  return {params.data(), params.size(), grads.data(), grads.size(),
+          params.type(), grads.type(),  nullptr,      0};
+}
+
+// With a gradient that holds only these rows.
+inline Buffers buffers(Array params, ConstArray grads, Span<const std::int64_t> rows) noexcept {
+  Buffers sparse = buffers(params, grads);
+  sparse.rows = detail::never_null(rows.data(), rows.size());
+  sparse.row_count = rows.size();
+  return sparse;
+}
+
+// Without a gradient: for a tensor that stands still, a step after accumulate, or a checkpoint.
+inline Buffers params_only(Array params) noexcept {
+  return {params.data(), params.size(), nullptr, 0, params.type(), params.type(), nullptr, 0};
+}
+
+// Without parameters: for measure and accumulate.
+inline Buffers grads_only(ConstArray grads) noexcept {
+  return {nullptr, 0, grads.data(), grads.size(), grads.type(), grads.type(), nullptr, 0};
+}
+
+// ---- Listing rules and options ------------------------------------------------------------------
+
+inline std::vector<opt_rule_info> rules() {
+  std::vector<opt_rule_info> list;
+  while (const opt_rule_info *rule = opt_rule_at(list.size())) list.push_back(*rule);
+  return list;
+}
+
+// Those of a group with this rule or, without a rule, those of the handle.
+inline std::vector<opt_option_info> options(CString rule = nullptr) {
+  std::vector<opt_option_info> list;
+  while (const opt_option_info *option = opt_option_at(rule.get(), list.size())) {
+    list.push_back(*option);
+  }
+  return list;
+}
+
+// ---- The optimizer ------------------------------------------------------------------------------
+
+struct StateInfo {
+  std::string_view name;
+  std::size_t count;
+};
+
+// Move-only. A function that can fail throws OPT_ERR_ARGUMENT on one that was moved from.
+// Wherever a `group` is taken, nullptr means every group that has the option.
+class Optimizer {
+ public:
+  // For `n` floats under one rule. A Builder describes anything else.
+  Optimizer(CString rule, std::size_t n, List<Option> options = {}) {
+    opt_optimizer *created = nullptr;
+    detail::call(opt_create, rule.get(), n, options.data(), options.size(), &created);
+    opt_.reset(created);
+  }
+
+  // Takes ownership.
+  explicit Optimizer(opt_optimizer *opt) noexcept : opt_(opt) {}
+
+  [[nodiscard]] opt_optimizer *handle() noexcept { return opt_.get(); }
+  [[nodiscard]] const opt_optimizer *handle() const noexcept { return opt_.get(); }
+  [[nodiscard]] std::string_view isa() const noexcept { return opt_isa(handle()); }
+
+  [[nodiscard]] std::size_t find_tensor(CString name) const {
+    std::size_t tensor = 0;
+    detail::call(opt_find_tensor, handle(), name.get(), &tensor);
+    return tensor;
+  }
+
+  // Stepping
+
+  void step(Span<float> params, Span<const float> grads) {
+    detail::require(params.size() == grads.size(), "params and grads differ in length");
+    detail::call(opt_step, handle(), params.data(), grads.data(), params.size());
+  }
+  void step_tensors(List<Buffers> tensors) {
+    detail::call(opt_step_tensors, handle(), tensors.data(), tensors.size(), sizeof(Buffers));
+  }
+  void measure(std::size_t tensor, const Buffers &memory) {
+    detail::call(opt_measure, handle(), tensor, &memory, sizeof(Buffers));
+  }
+  void update(std::size_t tensor, const Buffers &memory) {
+    detail::call(opt_update, handle(), tensor, &memory, sizeof(Buffers));
+  }
+  void finish() { detail::call(opt_finish, handle()); }
+  void accumulate(List<Buffers> tensors, double weight = 1) {
+    detail::call(opt_accumulate, handle(), tensors.data(), tensors.size(), sizeof(Buffers), weight);
+  }
+  void discard() { detail::call(opt_discard, handle()); }
+
+  void eval_params(Span<const float> params, Span<float> out) const {
+    detail::require(params.size() == out.size(), "params and out differ in length");
+    detail::call(opt_eval_params, handle(), params.data(), out.data(), out.size());
+  }
+  void eval_tensor(std::size_t tensor, ConstArray params, Array out) const {
+    detail::require(params.size() == out.size() && params.type() == out.type(),
+                    "params and out differ in length or type");
+    detail::call(opt_eval_tensor, handle(), tensor, params.data(), out.data(), out.type(),
+                 out.size());
+  }
+
+  // Options and schedules
+
+  void set(CString name, double value) { detail::call(opt_set, handle(), name.get(), value); }
+  [[nodiscard]] double get(CString name) const { return number(opt_get, name.get()); }
+  void group_set(CString group, CString name, double value) {
+    detail::call(opt_group_set, handle(), group.get(), name.get(), value);
+  }
+  [[nodiscard]] double group_get(CString group, CString name) const {
+    return number(opt_group_get, group.get(), name.get());
+  }
+  void set_schedule(CString group, CString name, List<Segment> segments, std::int64_t start = 0) {
+    detail::call(opt_set_schedule, handle(), group.get(), name.get(), segments.data(),
+                 segments.size(), sizeof(Segment), start);
+  }
+  [[nodiscard]] double get_scheduled(CString group, CString name) const {
+    return number(opt_get_scheduled, group.get(), name.get());
+  }
+  void set_step(std::uint64_t count) { detail::call(opt_set_step, handle(), count); }
+
+  // State
+
+  // All that opt_state_at lists.
+  [[nodiscard]] std::vector<StateInfo> states(std::size_t tensor) const {
+    std::vector<StateInfo> list;
+    for (;;) {
+      const char *name = nullptr;
+      std::size_t count = 0;
+      detail::call(opt_state_at, handle(), tensor, list.size(), &name, &count);
+      if (name == nullptr) return list;
+      list.push_back({name, count});
+    }
+  }
+  void read_state(std::size_t tensor, CString name, Array out) const {
+    detail::call(opt_read_state, handle(), tensor, name.get(), out.data(), out.type(), out.size());
+  }
+  void write_state(std::size_t tensor, CString name, ConstArray values) {
+    detail::call(opt_write_state, handle(), tensor, name.get(), values.data(), values.type(),
+                 values.size());
+  }
+  void reset() { detail::call(opt_reset, handle()); }
+  void reset_tensor(std::size_t tensor) { detail::call(opt_reset_tensor, handle(), tensor); }
+  void sync_params(std::size_t tensor = OPT_ALL_TENSORS) {
+    detail::call(opt_sync_params, handle(), tensor);
+  }
+
+  // Checkpoints
+
+  // A `value` of nullptr removes the note.
+  void set_note(CString key, CString value) {
+    detail::call(opt_set_note, handle(), key.get(), value.get());
+  }
+  [[nodiscard]] std::string get_note(CString key) const {
+    std::size_t length = 0;
+    detail::call(opt_get_note, handle(), key.get(), nullptr, std::size_t{0}, &length);
+    std::string note(length - 1, '\0');
+    detail::call(opt_get_note, handle(), key.get(), note.data(), length, &length);
+    return note;
+  }
+
+  void save(const std::filesystem::path &path) const {
+    detail::call(opt_save, handle(), path.c_str());
+  }
+  void save_file(const std::filesystem::path &path, List<Buffers> params = {}) const {
+    detail::call(opt_save_file, handle(), path.c_str(), params.data(), params.size(),
+                 sizeof(Buffers));
+  }
+  [[nodiscard]] std::vector<std::byte> save_memory(List<Buffers> params = {}) const {
+    std::size_t length = 0;
+    const auto save_to = [&](void *out) {
+      detail::call(opt_save_memory, handle(), out, length, &length, params.data(), params.size(),
+                   sizeof(Buffers));
+    };
+    save_to(nullptr);
+    std::vector<std::byte> bytes(length);
+    save_to(bytes.data());
+    return bytes;
+  }
+
+  void load(const std::filesystem::path &path) { detail::call(opt_load, handle(), path.c_str()); }
+  // These two return the number of tensors taken.
+  std::size_t load_file(const std::filesystem::path &path, List<Buffers> params = {},
+                        std::uint32_t flags = 0) {
+    std::size_t loaded = 0;
+    detail::call(opt_load_file, handle(), path.c_str(), flags, params.data(), params.size(),
+                 sizeof(Buffers), &loaded);
+    return loaded;
+  }
+  std::size_t load_memory(Span<const std::byte> bytes, List<Buffers> params = {},
+                          std::uint32_t flags = 0) {
+    std::size_t loaded = 0;
+    detail::call(opt_load_memory, handle(), bytes.data(), bytes.size(), flags, params.data(),
+                 params.size(), sizeof(Buffers), &loaded);
+    return loaded;
+  }
+
+ private:
+  template <class Function, class... Args>
+  [[nodiscard]] double number(Function function, Args... args) const {
+    double value = 0;
+    detail::call(function, handle(), args..., &value);
+    return value;
+  }
+
+  std::unique_ptr<opt_optimizer, detail::Destroy> opt_;
+};
+
+// ---- Describing a model -------------------------------------------------------------------------
+
+struct Tensor {
+  std::string name{};
+  std::vector<std::size_t> shape{};
+  opt_type param_type = OPT_F32;
+  opt_type grad_type = param_type;
+  opt_layout layout = OPT_ROW_MAJOR;
+  std::size_t max_sparse_rows = 0;
+};
+
+//   auto opt = optstep::Builder()
+//                  .add_group("weights", "adamw").add_tensor({"w", {10, 784}})
+//                  .add_group("biases", "adamw", {{"weight_decay", 0}}).add_tensor({"b", {10}})
+//                  .build({{"clip_norm", 1}});
+//   opt.step_tensors({optstep::buffers(w, dw), optstep::buffers(b, db)});
+class Builder {
+ public:
+  Builder() {
+    opt_builder *created = nullptr;
+    detail::call(opt_builder_create, &created);
+    builder_.reset(created);
+  }
+
+  [[nodiscard]] const opt_builder *handle() const noexcept { return builder_.get(); }
+
+  Builder &add_group(CString name, CString rule, List<Option> options = {}) {
+    detail::call(opt_builder_add_group, builder_.get(), name.get(), rule.get(), options.data(),
+                 options.size());
+    return *this;
+  }
+
+  // Without a `group`, to the one added last.
+  Builder &add_tensor(const Tensor &tensor, CString group = nullptr) {
+    const opt_tensor described{tensor.name.c_str(), group.get(),           tensor.shape.data(),
+                               tensor.shape.size(), tensor.param_type,     tensor.grad_type,
+                               tensor.layout,       tensor.max_sparse_rows};
+    detail::call(opt_builder_add_tensor, builder_.get(), &described, sizeof(described));
+    return *this;
+  }
+
+  [[nodiscard]] Optimizer build(List<Option> options = {}) const {
+    opt_optimizer *built = nullptr;
+    detail::call(opt_builder_build, handle(), options.data(), options.size(), &built);
+    return Optimizer(built);
+  }
+
+ private:
+  std::unique_ptr<opt_builder, detail::Destroy> builder_;
+};
+
+}  // namespace v1
+}  // namespace optstep
+
+#endif  // OPTSTEP_OPT_HPP
