@@ -17,4 +17,7 @@ function(optstep_library_options target)
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno)
+  # A host that names no build type still wants a fast step, and its LTO would mix the ISAs' code.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3> -fno-lto)
+  set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)
 endfunction()

@@ -1,0 +1,101 @@
+# How a library of this project is linked and installed.
+
+if(OPTSTEP_INSTALL)
+  include(CMakePackageConfigHelpers)
+  include(GNUInstallDirs)
+endif()
+
+# Gives a shared library its soname, and has it export only what `export_map` lists.
+function(optstep_shared_library_options target export_map)
+  set_target_properties(${target} PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS "${export_map}")
+  # OpenMP's threads outlive dlclose, so the code must too. Linking with a host's -ffast-math
+  # would add code that changes the floating-point mode at load.
+  target_link_options(${target} PRIVATE
+    "LINKER:--version-script=${export_map}" LINKER:-z,nodelete LINKER:--as-needed -fno-fast-math)
+  # clang leaves a sanitizer's runtime for the program to supply.
+  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND NOT OPTSTEP_BUILD_FUZZERS)
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
+endfunction()
+
+# The flags with which a C compiler can link our static library: the C++ runtime and OpenMP's.
+function(optstep_runtime_link_flags out)
+  set(flags "")
+  set(names ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
+  list(REMOVE_ITEM names ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
+  if(OPTSTEP_OPENMP)
+    foreach(name IN LISTS OpenMP_CXX_LIB_NAMES)
+      cmake_path(GET OpenMP_${name}_LIBRARY PARENT_PATH folder)
+      if(NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+        list(APPEND flags "-L${folder}")
+      endif()
+      list(APPEND names ${name})
+    endforeach()
+  endif()
+  list(TRANSFORM names PREPEND -l)
+  list(APPEND flags ${names})
+  list(REMOVE_DUPLICATES flags)
+  set(${out} ${flags} PARENT_SCOPE)
+endfunction()
+
+# Installs a library with the pkg-config file and the CMake package `name`, in the components
+# lib<name><major> and lib<name>-dev, which are also the names of its Debian packages.
+#
+#   DESCRIPTION    one line
+#   TARGETS        exported as optstep::<target>; the file of each is lib<name>
+#   HEADERS        names in include/optstep
+#   REQUIRES       other libraries of this project that its users need
+#   FIND_PACKAGES  arguments of find_dependency, one string for each outside package
+#   LIBS_PRIVATE   flags that static linking adds
+function(optstep_install name)
+  if(NOT OPTSTEP_INSTALL)
+    return()
+  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" DESCRIPTION
+    "TARGETS;HEADERS;REQUIRES;FIND_PACKAGES;LIBS_PRIVATE")
+  set(runtime lib${name}${PROJECT_VERSION_MAJOR})
+  set(development lib${name}-dev)
+  set(templates "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
+  set(generated "${CMAKE_CURRENT_BINARY_DIR}/package")
+  set_property(GLOBAL APPEND PROPERTY OPTSTEP_LIBRARIES ${name})
+  set_property(GLOBAL PROPERTY OPTSTEP_DESCRIPTION_OF_${name} "${arg_DESCRIPTION}")
+  set_property(GLOBAL PROPERTY OPTSTEP_REQUIRES_OF_${name} "${arg_REQUIRES}")
+
+  install(TARGETS ${arg_TARGETS} EXPORT ${name}-targets
+    LIBRARY COMPONENT ${runtime} NAMELINK_COMPONENT ${development}
+    ARCHIVE COMPONENT ${development}
+    INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  list(TRANSFORM arg_HEADERS PREPEND "${PROJECT_SOURCE_DIR}/include/optstep/")
+  install(FILES ${arg_HEADERS}
+    DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/optstep" COMPONENT ${development})
+
+  # Paths start from the file's own folder, so that the tree can move.
+  file(RELATIVE_PATH pc_prefix "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
+  string(REGEX REPLACE "/$" "" pc_prefix "${pc_prefix}")
+  file(RELATIVE_PATH pc_libdir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+  file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+  # The loader knows /usr. Elsewhere a program must be told where the library is.
+  set(pc_rpath "")
+  if(NOT CMAKE_INSTALL_PREFIX STREQUAL /usr)
+    set(pc_rpath " -Wl,-rpath,\${libdir}")
+  endif()
+  list(JOIN arg_REQUIRES ", " pc_requires)
+  list(JOIN arg_LIBS_PRIVATE " " pc_libs_private)
+  configure_file("${templates}/optstep.pc.in" "${generated}/${name}.pc" @ONLY)
+  install(FILES "${generated}/${name}.pc"
+    DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig" COMPONENT ${development})
+
+  set(find_dependencies "")
+  foreach(package IN LISTS arg_REQUIRES arg_FIND_PACKAGES)
+    string(APPEND find_dependencies "find_dependency(${package})\n")
+  endforeach()
+  configure_file("${templates}/optstep-config.cmake.in" "${generated}/${name}-config.cmake" @ONLY)
+  write_basic_package_version_file("${generated}/${name}-config-version.cmake"
+    COMPATIBILITY SameMajorVersion)
+  set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/${name}")
+  install(FILES "${generated}/${name}-config.cmake" "${generated}/${name}-config-version.cmake"
+    DESTINATION "${package_folder}" COMPONENT ${development})
+  install(EXPORT ${name}-targets NAMESPACE optstep::
+    DESTINATION "${package_folder}" COMPONENT ${development})
+endfunction()
