@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <condition_variable>
 #include <cstdlib>
 #include <mutex>
 #include <tuple>
@@ -14,12 +15,16 @@ namespace {
 constexpr int kRowMajor = 101;
 constexpr int kNoTranspose = 111;
 constexpr int kTranspose = 112;
+constexpr int kLower = 122;
 
 // What openblas_get_parallel returns for a build with a thread pool of its own.
 constexpr int kOwnThreadPool = 1;
 
 template <class T>
-using Gemm = void (*)(int, int, int, int, int, int, T, const T *, int, const T *, int, T, T *, int);
+struct Routines {
+  void (*gemm)(int, int, int, int, int, int, T, const T *, int, const T *, int, T, T *, int);
+  void (*syrk)(int, int, int, int, int, T, const T *, int, T, T *, int);
+};
 
 // A library's thread count. Both functions are null if it has none.
 struct ThreadCount {
@@ -35,15 +40,31 @@ struct ThreadCount {
 };
 
 struct Blas {
-  std::tuple<Gemm<float>, Gemm<double>> gemm;
+  std::tuple<Routines<float>, Routines<double>> routines;
   ThreadCount pool;    // one setting for the whole process
   ThreadCount openmp;  // one setting for each thread
 };
 
-std::mutex mutex;  // guards loading and the two counts
+std::mutex entry;  // passed by each new SerialBlas, and held during a fork
+std::mutex mutex;  // guards the variables below
+std::condition_variable idle;
+bool loaded = false;
 Blas blas;
 int serial_scopes = 0;
 int host_pool_threads = 0;
+
+// A fork waits until no thread of ours is in the BLAS, whose locks the child would inherit held.
+void before_fork() {
+  entry.lock();
+  std::unique_lock lock(mutex);
+  idle.wait(lock, [] { return serial_scopes == 0; });
+  lock.release();
+}
+
+void after_fork() {
+  mutex.unlock();
+  entry.unlock();
+}
 
 template <class Function>
 bool find(void *library, const char *name, Function &function) {
@@ -51,11 +72,18 @@ bool find(void *library, const char *name, Function &function) {
   return function != nullptr;
 }
 
+template <class T>
+int form(Factor<T> factor) {
+  return factor.transposed ? kTranspose : kNoTranspose;
+}
+
+int narrow(std::size_t size) { return static_cast<int>(size); }
+
 }  // namespace
 
 std::string load_blas() {
   const std::lock_guard lock(mutex);
-  if (std::get<0>(blas.gemm) != nullptr) return {};
+  if (loaded) return {};
 
   const char *chosen = std::getenv("OPTSTEP_BLAS");
   const std::string name = chosen != nullptr && *chosen != '\0' ? chosen : "libopenblas.so.0";
@@ -67,10 +95,11 @@ std::string load_blas() {
   if (library == nullptr) return failure(dlerror());
 
   Blas found;
-  if (!find(library, "cblas_sgemm", std::get<Gemm<float>>(found.gemm)) ||
-      !find(library, "cblas_dgemm", std::get<Gemm<double>>(found.gemm))) {
+  auto &[f32, f64] = found.routines;
+  if (!find(library, "cblas_sgemm", f32.gemm) || !find(library, "cblas_ssyrk", f32.syrk) ||
+      !find(library, "cblas_dgemm", f64.gemm) || !find(library, "cblas_dsyrk", f64.syrk)) {
     dlclose(library);
-    return failure(name + " lacks cblas_sgemm or cblas_dgemm");
+    return failure(name + " does not have the CBLAS gemm and syrk functions");
   }
   int (*threading)() = nullptr;
   if (find(library, "openblas_get_parallel", threading) && threading() == kOwnThreadPool) {
@@ -81,13 +110,13 @@ std::string load_blas() {
   find(library, "omp_get_max_threads", found.openmp.get);
   find(library, "omp_set_num_threads", found.openmp.set);
   blas = found;
-
-  // A child must not inherit the mutex locked by a thread that it does not have.
-  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  loaded = true;
+  pthread_atfork(before_fork, after_fork, after_fork);
   return {};
 }
 
 SerialBlas::SerialBlas() : openmp_threads_(blas.openmp.exchange(1)) {
+  const std::lock_guard pass(entry);
   const std::lock_guard lock(mutex);
   if (serial_scopes++ == 0) host_pool_threads = blas.pool.exchange(1);
 }
@@ -95,22 +124,33 @@ SerialBlas::SerialBlas() : openmp_threads_(blas.openmp.exchange(1)) {
 SerialBlas::~SerialBlas() {
   blas.openmp.exchange(openmp_threads_);
   const std::lock_guard lock(mutex);
-  if (--serial_scopes == 0) blas.pool.exchange(host_pool_threads);
+  if (--serial_scopes > 0) return;
+  blas.pool.exchange(host_pool_threads);
+  idle.notify_one();
 }
 
 template <class T>
 void gemm(std::size_t rows, std::size_t columns, std::size_t depth, T alpha, Factor<T> left,
           Factor<T> right, T beta, T *out, std::size_t out_stride) {
-  const auto form = [](Factor<T> factor) { return factor.transposed ? kTranspose : kNoTranspose; };
-  const auto narrow = [](std::size_t size) { return static_cast<int>(size); };
-  std::get<Gemm<T>>(blas.gemm)(kRowMajor, form(left), form(right), narrow(rows), narrow(columns),
-                               narrow(depth), alpha, left.data, narrow(left.stride), right.data,
-                               narrow(right.stride), beta, out, narrow(out_stride));
+  std::get<Routines<T>>(blas.routines)
+      .gemm(kRowMajor, form(left), form(right), narrow(rows), narrow(columns), narrow(depth), alpha,
+            left.data, narrow(left.stride), right.data, narrow(right.stride), beta, out,
+            narrow(out_stride));
+}
+
+template <class T>
+void syrk(std::size_t rows, std::size_t depth, T alpha, Factor<T> left, T beta, T *out,
+          std::size_t out_stride) {
+  std::get<Routines<T>>(blas.routines)
+      .syrk(kRowMajor, kLower, form(left), narrow(rows), narrow(depth), alpha, left.data,
+            narrow(left.stride), beta, out, narrow(out_stride));
 }
 
 template void gemm(std::size_t, std::size_t, std::size_t, float, Factor<float>, Factor<float>,
                    float, float *, std::size_t);
 template void gemm(std::size_t, std::size_t, std::size_t, double, Factor<double>, Factor<double>,
                    double, double *, std::size_t);
+template void syrk(std::size_t, std::size_t, float, Factor<float>, float, float *, std::size_t);
+template void syrk(std::size_t, std::size_t, double, Factor<double>, double, double *, std::size_t);
 
 }  // namespace optstep

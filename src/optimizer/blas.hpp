@@ -12,6 +12,7 @@ std::string load_blas();
 
 // While this lives, BLAS calls from this thread run on this thread alone. We divide the products
 // among our own threads: a second pool would fight them for the cores, and allocates as it works.
+// OpenBLAS has one thread count for the process, which the last of these to end puts back.
 class SerialBlas {
  public:
   SerialBlas();
@@ -20,7 +21,7 @@ class SerialBlas {
   SerialBlas &operator=(const SerialBlas &) = delete;
 
  private:
-  int openmp_threads_ = 0;
+  int openmp_threads_;
 };
 
 // A factor of a product: a row-major matrix, or the transpose of one.
@@ -34,9 +35,6 @@ struct Factor {
   [[nodiscard]] Factor from_row(std::size_t row) const {
     return {data + row * (transposed ? 1 : stride), stride, transposed};
   }
-  [[nodiscard]] Factor from_column(std::size_t column) const {
-    return transpose().from_row(column).transpose();
-  }
 };
 
 // out = alpha left right + beta out, with left rows x depth and right depth x columns.
@@ -44,5 +42,10 @@ struct Factor {
 template <class T>
 void gemm(std::size_t rows, std::size_t columns, std::size_t depth, T alpha, Factor<T> left,
           Factor<T> right, T beta, T *out, std::size_t out_stride);
+
+// The lower triangle of out = alpha left left^T + beta out, with left rows x depth.
+template <class T>
+void syrk(std::size_t rows, std::size_t depth, T alpha, Factor<T> left, T beta, T *out,
+          std::size_t out_stride);
 
 }  // namespace optstep

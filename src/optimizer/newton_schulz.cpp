@@ -5,7 +5,10 @@
 #include "optimizer/newton_schulz.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cfenv>
+#include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "optimizer/blas.hpp"
@@ -13,52 +16,71 @@
 namespace optstep {
 namespace {
 
-// Rows in a strip of a symmetric product. Taller strips compute more of the redundant triangle;
-// shorter ones make the BLAS pack the right factor more often.
-constexpr std::size_t kStripRows = 96;
-
 // The multiply-adds that repay one more thread.
 constexpr double kWorkPerThread = 1 << 19;
 
 // OpenBLAS has buffers for a limited number of callers at once.
 constexpr int kMaxThreads = 64;
 
-// Each step on G alone multiplies the rounding error of its small eigenvalues by a^2, so G is
-// computed afresh from X after this many.
-constexpr int kMaxStepsOnGram = 5;
+// Threads divide a small matrix, and mirror it, in groups of this many rows: whole cache lines.
+constexpr std::size_t kGroupRows = 16;
 
-std::size_t divide_up(std::size_t size, std::size_t divisor) {
-  return (size + divisor - 1) / divisor;
+// Where syrk does not apply, a triangle is covered by strips of this height. Taller ones compute
+// more above the diagonal; shorter ones make the BLAS pack the right factor more often.
+constexpr std::size_t kStripRows = 96;
+
+// A step on G alone trades the two products with X for three small ones.
+bool gram_steps_pay(std::size_t n, std::size_t length) { return 2 * length >= 3 * n; }
+
+// How many steps may run on G before it is computed afresh from X. Its rounding error is in
+// proportion to its norm, and each step multiplies the error of its small eigenvalues by a^2. With
+// Muon's coefficients three steps lose about as much as rounding X does. Five do if the norm is
+// under 1/16, which takes hundreds of singular values of similar size.
+template <class T>
+int accurate_gram_steps(const T *g, std::size_t n) {
+  const T norm = std::sqrt(std::transform_reduce(g, g + n * n, g, T{0}));
+  return 16 * norm < 1 ? 5 : 3;
 }
 
-// Steps on G alone save two products with X for three small ones.
-bool gram_steps_pay(std::size_t small, std::size_t large) { return 2 * large >= 3 * small; }
-
-// Calls task(0) to task(count - 1), all in the caller's floating-point mode.
+// Calls task(0) to task(count - 1) in parallel, all in the caller's floating-point mode.
 template <class Task>
-void run_tasks(std::size_t count, int threads, const Task &task) {
-  if (threads == 1 || count == 1) {
-    for (std::size_t i = 0; i < count; ++i) task(i);
-    return;
-  }
+void run_tasks(int count, const Task &task) {
+  if (count == 1) return task(0);
   std::fenv_t callers_mode;
   std::fegetenv(&callers_mode);
 #ifdef _OPENMP
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel for num_threads(count) schedule(static)
 #endif
-  {
+  for (int i = 0; i < count; ++i) {
     std::fenv_t own_mode;
     std::fegetenv(&own_mode);
     std::fesetenv(&callers_mode);
-#ifdef _OPENMP
-#pragma omp for schedule(dynamic) nowait
-#endif
-    for (std::size_t i = 0; i < count; ++i) task(i);
+    task(i);
     std::fesetenv(&own_mode);
   }
 }
 
-// The products of the iteration on a matrix of one shape. Small matrices are n x n.
+// Copies rows [begin, end) of the lower triangle of an n x n matrix to the upper.
+template <class T>
+void mirror(T *matrix, std::size_t n, std::size_t begin, std::size_t end) {
+  for (std::size_t top = begin; top < end; top += kGroupRows) {
+    const std::size_t bottom = std::min(top + kGroupRows, end);
+    // Gathering a whole group's column first lets it be stored as vectors.
+    const std::size_t gathered = bottom - top == kGroupRows ? top : 0;
+    for (std::size_t j = 0; j < gathered; ++j) {
+      std::array<T, kGroupRows> column;
+      for (std::size_t i = 0; i < kGroupRows; ++i) column[i] = matrix[(top + i) * n + j];
+      std::ranges::copy(column, matrix + j * n + top);
+    }
+    for (std::size_t i = top; i < bottom; ++i) {
+      for (std::size_t j = gathered; j < i; ++j) matrix[j * n + i] = matrix[i * n + j];
+    }
+  }
+}
+
+// The products of the iteration, for X of one shape. Every other matrix is n x n and symmetric.
+// No output may overlap an input. One factor of each product is passed as transposed, because
+// OpenBLAS's kernel for small untransposed factors allocates.
 template <class T>
 class Products {
  public:
@@ -71,69 +93,81 @@ class Products {
   // out = X X^T
   void gram(const T *x, T *out) const {
     const Factor<T> wide{x, tall_ ? n_ : length_, tall_};
-    symmetric(
-        wide, wide.transpose(), length_, out, [](std::size_t, std::size_t) {}, 1, 0);
-  }
-
-  // out = left right, for symmetric matrices that commute.
-  void multiply(const T *left, const T *right, T *out) const {
-    symmetric(
-        {left, n_, true}, {right, n_}, n_, out, [](std::size_t, std::size_t) {}, 1, 0);
+    fill_symmetric(out, length_, [&](std::size_t begin, std::size_t end) {
+      square_band(begin, end, length_, 1, wide, 0, out);
+    });
   }
 
   // out = a I + b G + c G^2
   void polynomial(const NewtonSchulz &iteration, const T *g, T *out) const {
     const auto a = static_cast<T>(iteration.a);
     const auto b = static_cast<T>(iteration.b);
-    const auto fill = [&](std::size_t begin, std::size_t end) {
+    fill_symmetric(out, n_, [&](std::size_t begin, std::size_t end) {
       for (std::size_t i = begin; i < end; ++i) {
-        for (std::size_t j = 0; j < end; ++j) out[i * n_ + j] = b * g[i * n_ + j];
+        for (std::size_t j = 0; j <= i; ++j) out[i * n_ + j] = b * g[i * n_ + j];
         out[i * n_ + i] += a;
       }
-    };
-    symmetric({g, n_, true}, {g, n_}, n_, out, fill, static_cast<T>(iteration.c), 1);
+      square_band(begin, end, n_, static_cast<T>(iteration.c), transposed(g), 1, out);
+    });
+  }
+
+  // out = left right, for factors that commute.
+  void multiply(const T *left, const T *right, T *out) const {
+    fill_symmetric(out, n_, [&](std::size_t begin, std::size_t end) {
+      for (std::size_t top = begin; top < end; top += kStripRows) {
+        const std::size_t bottom = std::min(top + kStripRows, end);
+        gemm<T>(bottom - top, bottom, n_, 1, transposed(left).from_row(top), {right, n_}, 0,
+                out + top * n_, n_);
+      }
+    });
   }
 
   // out = P X
   void apply(const T *p, const T *x, T *out) const {
-    const int threads = threads_for(length_);
-    const std::size_t panel = divide_up(length_, threads);
-    run_tasks(divide_up(length_, panel), threads, [&](std::size_t task) {
-      const std::size_t begin = task * panel;
-      const std::size_t size = std::min(panel, length_ - begin);
-      const Factor<T> factor{p, n_, true};
+    const int panels = threads_for(length_);
+    run_tasks(panels, [&](int panel) {
+      const std::size_t begin = length_ * panel / panels;
+      const std::size_t size = length_ * (panel + 1) / panels - begin;
       if (tall_) {
-        gemm<T>(size, n_, n_, 1, {x + begin * n_, n_}, factor, 0, out + begin * n_, n_);
+        gemm<T>(size, n_, n_, 1, {x + begin * n_, n_}, transposed(p), 0, out + begin * n_, n_);
       } else {
-        gemm<T>(n_, size, n_, 1, factor, {x + begin, length_}, 0, out + begin, length_);
+        gemm<T>(n_, size, n_, 1, transposed(p), {x + begin, length_}, 0, out + begin, length_);
       }
     });
   }
 
  private:
+  Factor<T> transposed(const T *matrix) const { return {matrix, n_, true}; }
+
   [[nodiscard]] int threads_for(std::size_t depth) const {
     const double work = static_cast<double>(n_ * n_) * static_cast<double>(depth);
     return static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, threads_));
   }
 
-  template <class Fill>
-  void symmetric(Factor<T> left, Factor<T> right, std::size_t depth, T *out, const Fill &fill,
-                 T alpha, T beta) const {
-    const std::size_t strips = divide_up(n_, kStripRows);
-    run_tasks(strips, threads_for(depth), [&](std::size_t task) {
-      const std::size_t begin = (strips - 1 - task) * kStripRows;
-      const std::size_t end = std::min(begin + kStripRows, n_);
-      fill(begin, end);
-      gemm(end - begin, end, depth, alpha, left.from_row(begin), right, beta, out + begin * n_, n_);
-      mirror(out, begin, end);
+  // Gives each thread a band of rows with an equal share of the lower triangle to fill and mirror.
+  template <class FillBand>
+  void fill_symmetric(T *out, std::size_t depth, const FillBand &fill_band) const {
+    const int bands = threads_for(depth);
+    const auto first_row = [&](int band) {
+      const double groups = std::sqrt(1.0 * band / bands) * static_cast<double>(n_) / kGroupRows;
+      return band == bands ? n_ : std::min(n_, std::lround(groups) * kGroupRows);
+    };
+    run_tasks(bands, [&](int band) {
+      const std::size_t begin = first_row(band);
+      const std::size_t end = first_row(band + 1);
+      if (begin == end) return;
+      fill_band(begin, end);
+      mirror(out, n_, begin, end);
     });
   }
 
-  void mirror(T *matrix, std::size_t begin, std::size_t end) const {
-    for (std::size_t j = 0; j < end; ++j) {
-      for (std::size_t i = std::max(begin, j + 1); i < end; ++i)
-        matrix[j * n_ + i] = matrix[i * n_ + j];
-    }
+  // Rows [begin, end) of the lower triangle of out = alpha M M^T + beta out.
+  void square_band(std::size_t begin, std::size_t end, std::size_t depth, T alpha, Factor<T> m,
+                   T beta, T *out) const {
+    const Factor<T> band = m.from_row(begin);
+    T *const rows = out + begin * n_;
+    if (begin > 0) gemm(end - begin, begin, depth, alpha, band, m.transpose(), beta, rows, n_);
+    syrk(end - begin, depth, alpha, band, beta, rows + begin, n_);
   }
 
   std::size_t n_;
@@ -142,11 +176,32 @@ class Products {
   int threads_;
 };
 
+// Returns the matrix by which `steps` steps multiply X, given its G, which is overwritten. The
+// result lies in the workspace: one small matrix for one step, three for more.
+template <class T>
+const T *multiplier(const NewtonSchulz &iteration, int steps, const Products<T> &products,
+                    std::size_t n, T *g, T *workspace) {
+  T *total = workspace;
+  products.polynomial(iteration, g, total);
+  if (steps == 1) return total;
+  T *spare = workspace + n * n;
+  T *p = workspace + 2 * n * n;
+  for (int step = 1; step < steps; ++step) {
+    const T *const previous = step == 1 ? total : p;
+    products.multiply(g, previous, spare);
+    products.multiply(previous, spare, g);
+    products.polynomial(iteration, g, p);
+    products.multiply(total, p, spare);
+    std::swap(total, spare);
+  }
+  return total;
+}
+
 }  // namespace
 
 std::size_t newton_schulz_workspace(std::size_t rows, std::size_t columns) {
   const auto [n, length] = std::minmax(rows, columns);
-  return rows * columns + (gram_steps_pay(n, length) ? 4 : 2) * n * n;
+  return rows * columns + (gram_steps_pay(n, length) ? 3 : 1) * n * n;
 }
 
 template <class T>
@@ -156,26 +211,16 @@ T *orthogonalize(const NewtonSchulz &iteration, T *x, std::size_t rows, std::siz
   if (n == 0) return x;
   const SerialBlas serial;
   const Products<T> products(rows, columns, threads);
-  const int steps_on_gram = gram_steps_pay(n, length) ? kMaxStepsOnGram : 1;
   T *next_x = workspace;
-  T *g = next_x + rows * columns;
-  for (int left = iteration.steps; left > 0; left -= steps_on_gram) {
-    T *total = g + n * n;
+  T *const small_matrices = workspace + rows * columns;
+  for (int remaining = iteration.steps; remaining > 0;) {
+    T *const g = next_x;  // G is spent before the next X is written
     products.gram(x, g);
-    products.polynomial(iteration, g, total);
-    const T *p = total;
-    for (int step = 1; step < std::min(left, steps_on_gram); ++step) {
-      T *latest = g + 2 * n * n;
-      T *spare = total == g + n * n ? g + 3 * n * n : g + n * n;
-      products.multiply(g, p, spare);
-      products.multiply(p, spare, g);
-      products.polynomial(iteration, g, latest);
-      products.multiply(total, latest, spare);
-      total = spare;
-      p = latest;
-    }
-    products.apply(total, x, next_x);
+    const int steps =
+        std::min(remaining, gram_steps_pay(n, length) ? accurate_gram_steps(g, n) : 1);
+    products.apply(multiplier(iteration, steps, products, n, g, small_matrices), x, next_x);
     std::swap(x, next_x);
+    remaining -= steps;
   }
   return x;
 }
