@@ -58,18 +58,18 @@ Handle::Handle(const Model &model) {
 
 Outcome Handle::step(std::vector<float> &params, const std::vector<float> &grads) {
   if (grads.size() != params.size()) throw std::invalid_argument("lengths differ");
-  return call(opt_step, raw(), params.data(), grads.data(), params.size());
+  return call(opt_step, opt_.get(), params.data(), grads.data(), params.size());
 }
 
 Outcome Handle::step(Array &params, const Array &grads) { return step({buffers(params, grads)}); }
 
 Outcome Handle::step(const std::vector<opt_buffers> &buffers) {
-  return call(opt_step_tensors, raw(), buffers.data(), buffers.size(), sizeof(opt_buffers));
+  return call(opt_step_tensors, opt_.get(), buffers.data(), buffers.size(), sizeof(opt_buffers));
 }
 
 Outcome Handle::set(const char *name, double value, const char *group) {
-  if (group == nullptr) return call(opt_set, raw(), name, value);
-  return call(opt_group_set, raw(), group, name, value);
+  if (group == nullptr) return call(opt_set, opt_.get(), name, value);
+  return call(opt_group_set, opt_.get(), group, name, value);
 }
 
 double Handle::get(const char *name, const char *group) const {
