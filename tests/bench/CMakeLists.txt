@@ -1,0 +1,14 @@
+find_package(benchmark REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+add_executable(optstep_bench
+  checkpoint_tables.cpp main.cpp model.cpp model_tables.cpp reference.cpp step_tables.cpp table.cpp)
+optstep_compile_options(optstep_bench)
+target_link_libraries(optstep_bench PRIVATE optstep::optstep benchmark::benchmark OpenMP::OpenMP_CXX)
+
+# The plain loops get the best that this machine has.
+set(native -O3 -ffp-contract=fast -fno-math-errno)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  list(APPEND native -march=native -mprefer-vector-width=512)
+endif()
+set_source_files_properties(reference.cpp PROPERTIES COMPILE_OPTIONS "${native}")

@@ -1,0 +1,20 @@
+// Plain loops to hold the library against, compiled for the machine that builds them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace bench {
+
+// The limit: reads `grads`, and reads and writes back each of one to six `streams` of the same
+// length, with no arithmetic and no change.
+void move_bytes(std::span<const uint32_t> grads, const std::vector<uint32_t *> &streams);
+
+// Reads every word once.
+uint32_t read_bytes(std::span<const uint32_t> words);
+
+// The probe: AdamW at its defaults after many steps, with exact square root and division.
+void plain_adamw(std::span<const float> grads, float *params, float *exp_avg, float *exp_avg_sq);
+
+}  // namespace bench
