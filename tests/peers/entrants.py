@@ -1,0 +1,166 @@
+"""How each library takes a step. Each function returns a list of entrants.
+
+A peer is imported when it is first needed, so that one which is missing is only reported.
+"""
+
+import functools
+import importlib
+import inspect
+import os
+
+import optstep_torch
+import torch
+from race import BOUND, DEFAULT, UNCHECKED, Entrant
+
+
+def bare_step(optimizer):
+    """step() without the profiling wrapper that torch puts around that of every optimizer."""
+    return functools.partial(type(optimizer).step.__wrapped__, optimizer)
+
+
+def optstep(rule, sides=(DEFAULT, UNCHECKED), **options):
+    def make(side, params):
+        optimizer = optstep_torch.Optstep(params, rule, check_finite=side == DEFAULT, **options)
+        if side != BOUND:
+            return bare_step(optimizer)
+        optimizer.step()
+        call = functools.partial(optstep_torch._lib.opt_step_tensors, *optimizer._step_arguments)
+        call.owner = optimizer
+        return call
+
+    return [Entrant(side, "", functools.partial(make, side)) for side in sides]
+
+
+def torch_optim(name, variants=("fused", "foreach", "plain"), **options):
+    optimizer_type = getattr(torch.optim, name)
+    accepted = inspect.signature(optimizer_type).parameters
+
+    def make(variant, params):
+        switches = {key: key == variant for key in ("fused", "foreach") if key in accepted}
+        return bare_step(optimizer_type(params, **switches, **options))
+
+    return [
+        Entrant("torch", variant, functools.partial(make, variant))
+        for variant in variants
+        if variant in accepted or variant == "plain"
+    ]
+
+
+def package(path, variant="", **options):
+    """A torch optimizer from another package, named as "module.Class"."""
+    module, _, name = path.rpartition(".")
+
+    def make(params):
+        optimizer = getattr(importlib.import_module(module), name)(params, **options)
+        if hasattr(optimizer, "train"):  # Schedule-Free starts in evaluation mode
+            optimizer.train()
+        return bare_step(optimizer)
+
+    return [Entrant(path.partition(".")[0], variant, make)]
+
+
+def deepspeed_optimizer(kind, params, **options):
+    if os.environ.get("OPTSTEP_ISA") == "avx2":
+        builder = importlib.import_module("deepspeed.ops.op_builder.cpu.builder").CPUOpBuilder
+        builder.cpu_arch = lambda _: "-march=haswell"
+        builder.simd_width = lambda _: "-D__AVX256__"
+    module = importlib.import_module(f"deepspeed.ops.{kind.lower()}")
+    return getattr(module, f"DeepSpeedCPU{kind}")(params, fp32_optimizer_states=False, **options)
+
+
+def deepspeed(kind, kernel=True, **options):
+    """With `kernel`, calls its compiled update directly on tensors looked up beforehand."""
+
+    def make(params):
+        optimizer = deepspeed_optimizer(kind, params, **options)
+        if not kernel:
+            return bare_step(optimizer)
+        optimizer.step()
+        update = getattr(getattr(optimizer, f"ds_opt_{kind.lower()}"), f"{kind.lower()}_update")
+        group = optimizer.param_groups[0]
+        scalars = (group["lr"], *group.get("betas", ()))
+        scalars += tuple(group[k] for k in ("eps", "weight_decay", "bias_correction") if k in group)
+        slots = ("exp_avg", "exp_avg_sq")
+        arguments = [
+            (*scalars, p.data, p.grad, *(state[slot] for slot in slots if slot in state))
+            for p, state in optimizer.state.items()
+        ]
+        count = 1
+
+        def step():
+            nonlocal count
+            count += 1
+            for each in arguments:
+                update(optimizer.opt_id, count, *each)
+
+        return step
+
+    return [Entrant("DeepSpeed", "", make)]
+
+
+def clipped_and_averaged(max_norm, decay):
+    """AdamW with a check, clipping and a weight average, as torch and DeepSpeed offer them."""
+
+    def averager(params):
+        weights = [param.data for param in params]
+        average = [weight.clone() for weight in weights]
+        return functools.partial(torch._foreach_lerp_, average, weights, 1 - decay)
+
+    def with_torch(params):
+        update, average = bare_step(torch.optim.AdamW(params, fused=True)), averager(params)
+
+        def step():
+            torch.nn.utils.clip_grad_norm_(params, max_norm, error_if_nonfinite=True, foreach=True)
+            update()
+            average()
+
+        return step
+
+    def with_deepspeed(params):
+        update = bare_step(deepspeed_optimizer("Adam", params, weight_decay=0.01))
+        grads, average = [param.grad for param in params], averager(params)
+
+        def step():
+            norm = torch.nn.utils.get_total_norm(grads, error_if_nonfinite=True, foreach=True)
+            update(grad_scale=min(1, max_norm / norm.item()))
+            average()
+
+        return step
+
+    return [Entrant("torch", "fused", with_torch), Entrant("DeepSpeed", "", with_deepspeed)]
+
+
+def optax(make_transform, ema_decay=0):
+    """`make_transform` is given the optax module. The step is compiled, and donates its buffers."""
+
+    def make(params):
+        import jax
+        import optax
+
+        def to_jax(tensor):
+            dtype = str(tensor.dtype).removeprefix("torch.")
+            return jax.numpy.array(tensor.detach().float().numpy(), dtype)
+
+        transform = make_transform(optax)
+        weights, grads = [to_jax(p) for p in params], [to_jax(p.grad) for p in params]
+        average = weights if ema_decay else []
+        # Copies, since a buffer can be donated only once.
+        carry = [weights, *jax.tree.map(jax.numpy.array, (transform.init(weights), average))]
+
+        @functools.partial(jax.jit, donate_argnums=0)
+        def update(carry, grads):
+            weights, state, average = carry
+            updates, state = transform.update(grads, state, weights)
+            weights = optax.apply_updates(weights, updates)
+            if ema_decay:
+                average = optax.incremental_update(weights, average, 1 - ema_decay)
+            return [weights, state, average]
+
+        def step():
+            nonlocal carry
+            carry = update(carry, grads)
+            carry[0][0].block_until_ready()
+
+        return step
+
+    return [Entrant("optax", "", make)]

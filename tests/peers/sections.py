@@ -1,0 +1,132 @@
+"""What each table compares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import report
+import torch
+from entrants import clipped_and_averaged, deepspeed, optax, optstep, package, torch_optim
+from race import BOUND, DEFAULT, Result, race
+from rules import PEERS, RULES
+from workloads import SPARSE_ROWS, WORKLOADS
+
+
+@dataclass
+class Section:
+    caption: str
+    entrants: dict  # by rule
+    workloads: list
+    dtype: torch.dtype = torch.float32
+    table: Callable = report.times_table
+
+    def run(self, rules, workloads, rounds):
+        return [
+            race(Result(rule, workload), entrants, WORKLOADS[workload], self.dtype, rounds)
+            for rule, entrants in self.entrants.items()
+            if not rules or rule in rules or len(self.entrants) == 1
+            for workload in self.workloads
+            if not workloads or workload in workloads
+        ]
+
+    def markdown(self, results):
+        return "\n\n".join([self.caption, self.table(results), *report.failures(results)])
+
+
+def in_float32(entrants):
+    return [replace(each, side=f"{each.side} fp32", dtype=torch.float32) for each in entrants]
+
+
+FUSED_ADAMW = torch_optim("AdamW", ["fused"])
+DEEPSPEED_ADAMW = deepspeed("Adam", weight_decay=0.01)
+FIVE_WORKLOADS = ["1k", "mlp", "1M", "500x256", "64M"]
+SPARSE_PEERS = {
+    "sgd": "SGD",
+    "adagrad": "Adagrad",
+    "rowwise_adagrad": "Adagrad",
+    "adam": "SparseAdam",
+}
+
+SECTIONS = {
+    "adamw": Section(
+        "AdamW, fp32. Call alone is the unchecked C call with the tensors' addresses gathered"
+        " beforehand. At 1k and 500x256 the times are mostly each side's overhead in Python.",
+        {"adamw": optstep("adamw", [BOUND]) + RULES["adamw"]},
+        ["1k", "mlp", "256k", "1M", "500x256", "64M"],
+    ),
+    "fused": Section(
+        "Check, clip by norm, AdamW and a weight average. DeepSpeed takes torch's norm and average"
+        " and folds the clip into its step; optax is spared the check.",
+        {
+            "adamw": optstep("adamw", [DEFAULT], clip_norm=0.1, ema_decay=0.999)
+            + clipped_and_averaged(0.1, 0.999)
+            + optax(lambda o: o.chain(o.clip_by_global_norm(0.1), o.adamw(1e-3)), ema_decay=0.999)
+        },
+        FIVE_WORKLOADS,
+    ),
+    "bf16": Section(
+        "AdamW with bf16 parameters, gradients and state. optstep rounds stochastically; the peers"
+        " round to nearest, which loses small updates.",
+        {"adamw": optstep("adamw", state_bits=16) + PEERS["adamw"]},
+        ["256k", "1M", "64M"],
+        torch.bfloat16,
+    ),
+    "8bit": Section(
+        "AdamW with bf16 parameters and gradients and 8-bit state. The fp32 columns are not like"
+        " for like: they move nearly three times the bytes.",
+        {
+            "adamw": optstep("adamw", state_bits=8)
+            + package("bitsandbytes.optim.AdamW8bit")
+            + package("torchao.optim.AdamW8bit")
+            + in_float32(FUSED_ADAMW + DEEPSPEED_ADAMW)
+        },
+        ["1M", "64M"],
+        torch.bfloat16,
+    ),
+    "muon": Section(
+        "Muon. torch iterates in bf16; optstep and optax do so in fp32.",
+        {
+            "muon": optstep("muon")
+            + torch_optim("Muon")
+            + optax(lambda o: o.contrib.muon(1e-3, weight_decay=0.1))
+        },
+        ["768x768", "3072x768"],
+        table=lambda results: f"{report.times_table(results)}\n\n{report.openblas()}",
+    ),
+    "sparse": Section(
+        f"{SPARSE_ROWS:,} random rows of a 1M x 64 table, other rows at each step. For"
+        " `rowwise_adagrad` the peer is plain Adagrad, which moves more bytes.",
+        {
+            rule: optstep(rule, max_sparse_rows=SPARSE_ROWS) + torch_optim(peer, ["plain"])
+            for rule, peer in SPARSE_PEERS.items()
+        },
+        ["embedding"],
+    ),
+    "models": Section(
+        "AdamW on the tensor shapes of ResNet-50 (26M) and GPT-2 (124M).",
+        {"adamw": RULES["adamw"]},
+        ["resnet50", "gpt2"],
+    ),
+    "inputs": Section(
+        "AdamW on an odd length, on pointers off by one element, and with 99% of the gradient's"
+        " rows zero. optax works on its own aligned copy.",
+        {"adamw": RULES["adamw"]},
+        ["odd-1M", "misaligned-1M", "mostly-zero-1M"],
+    ),
+    "loop": Section(
+        "AdamW's step inside a torch training loop, just after each backward pass.",
+        {
+            "adamw": optstep("adamw")
+            + torch_optim("AdamW")
+            + deepspeed("Adam", kernel=False, weight_decay=0.01)
+        },
+        ["mlp-235k", "mlp-6M"],
+    ),
+    "grid": Section(
+        "Every rule that a peer has, fp32: how many times as fast as the fastest peer optstep is"
+        " unchecked, and in brackets by default. At 1k and 500x256 the ratio is mostly one of"
+        " overheads in Python.",
+        {rule: entrants for rule, entrants in RULES.items() if PEERS[rule]},
+        FIVE_WORKLOADS,
+        table=report.grid_table,
+    ),
+}
