@@ -1,0 +1,67 @@
+// Adafactor (Shazeer and Stern, 2018) as torch.optim has it.
+#pragma once
+
+#include <algorithm>
+
+#include "rules/rule.hpp"
+
+namespace optstep::rules {
+
+struct Adafactor : Rule<Adafactor> {
+  static constexpr const char *name = "adafactor";
+  static constexpr const char *help = "second moments kept as row and column means";
+  static constexpr std::array options{
+      Option{"lr", 1e-2, kNonNegative, "the largest relative step", Access::schedulable},
+      option::decoupled_decay(0),
+      Option{"beta2_decay", -0.8, {.min = -kLarge, .max = 0}, "beta2 is 1 - t^beta2_decay"},
+      Option{"eps1",
+             0,
+             {.min = 1e-16, .max = kLarge, .or_zero = true, .min_f64 = 1e-150},
+             "floor of the denominator; 0 for the arithmetic's epsilon"},
+      Option{"eps2", 1e-3, kPositiveOrZero, "floor of the RMS of p that scales the step"},
+      Option{"d", 1, {.min = 1, .max = kLarge}, "the RMS above which a step is clipped"}};
+  static constexpr std::array slots{
+      Slot{.name = "variance", .nonnegative = true, .rank = Slot::Rank::vector},
+      Slot{.name = "row_var",
+           .min_bits = 32,
+           .nonnegative = true,
+           .rank = Slot::Rank::matrix,
+           .extent = Slot::Extent::row},
+      Slot{.name = "col_var",
+           .min_bits = 32,
+           .nonnegative = true,
+           .rank = Slot::Rank::matrix,
+           .extent = Slot::Extent::column}};
+  static constexpr Scope scope = Scope::factored;
+
+  // The scope moves the row and column means at `rate`, and floors their mean at `eps1`.
+  template <class V>
+  struct Scalars {
+    V rate, eps1, step_size;
+  };
+
+  static Scalars<double> prepare(Step<Adafactor> &step) {
+    step.decouple_decay();
+    const double update_rms = std::sqrt(step.sums[0] / step.size);
+    const double weight_rms = std::sqrt(step.sums[1] / step.size);
+    const double relative = std::min(step["lr"], 1 / std::sqrt(step.count()));
+    return {.rate = std::pow(step.count(), step["beta2_decay"]),
+            .eps1 = step["eps1"] == 0 ? step.epsilon : step["eps1"],
+            .step_size = relative * std::max(step["eps2"], weight_rms) /
+                         std::max(1.0, update_rms / step["d"])};
+  }
+
+  template <class V>
+  static Terms<V> survey(const Scalars<V> &k, Element<V, 3> &e) {
+    V &variance = e.state[0];
+    variance = e.has(variance) ? blend_square(variance, e.g, k.rate) : e.factor;
+    return {e.g / sqrt(max(k.eps1 * k.eps1, variance)), e.p};
+  }
+
+  template <class V>
+  static void update(const Scalars<V> &k, Element<V, 3> &e) {
+    e.p = fnma(k.step_size, survey(k, e)[0], e.p);
+  }
+};
+
+}  // namespace optstep::rules

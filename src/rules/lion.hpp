@@ -1,0 +1,35 @@
+// Lion (Chen et al., 2023).
+#pragma once
+
+#include "rules/rule.hpp"
+
+namespace optstep::rules {
+
+struct Lion : Rule<Lion> {
+  static constexpr const char *name = "lion";
+  static constexpr const char *help = "steps of equal size along the sign of the momentum";
+  static constexpr std::array options{
+      option::lr(1e-4), option::decoupled_decay(1e-3),
+      Option{"beta1", 0.9, kBelowOne, "weight of the average in the step", Access::schedulable},
+      Option{"beta2", 0.99, kBelowOne, "decay of the gradient's average"}};
+  static constexpr std::array slots{Slot{.name = "exp_avg"}};
+
+  template <class V>
+  struct Scalars {
+    V lr, rate1, rate2;
+  };
+
+  static Scalars<double> prepare(Step<Lion> &step) {
+    step.decouple_decay();
+    return {step["lr"], 1 - step["beta1"], 1 - step["beta2"]};
+  }
+
+  template <class V>
+  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+    auto &[m] = e.state;
+    e.p = fnma(k.lr, sign(blend(m, e.g, k.rate1)), e.p);
+    m = blend(m, e.g, k.rate2);
+  }
+};
+
+}  // namespace optstep::rules

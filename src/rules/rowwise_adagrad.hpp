@@ -1,0 +1,39 @@
+// Adagrad with one accumulator a row, as FBGEMM has it for embedding tables.
+#pragma once
+
+#include "rules/rule.hpp"
+
+namespace optstep::rules {
+
+struct RowwiseAdagrad : Rule<RowwiseAdagrad> {
+  static constexpr const char *name = "rowwise_adagrad";
+  static constexpr const char *help = "Adagrad with one accumulator for each row";
+  static constexpr std::array options{option::lr(1e-2), option::weight_decay(0),
+                                      option::eps(1e-10)};
+  // Each element of a vector is a row of its own.
+  static constexpr std::array slots{
+      Slot{.name = "sum", .min_bits = 32, .nonnegative = true, .rank = Slot::Rank::vector},
+      Slot{.name = "sum",
+           .min_bits = 32,
+           .nonnegative = true,
+           .rank = Slot::Rank::matrix,
+           .extent = Slot::Extent::row}};
+  static constexpr Scope scope = Scope::rows;
+  static constexpr bool takes_sparse_rows = true;
+
+  template <class V>
+  struct Scalars {
+    V lr, eps;
+  };
+
+  static Scalars<double> prepare(Step<RowwiseAdagrad> &step) { return {step["lr"], step["eps"]}; }
+
+  template <class V>
+  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+    V &sum = e.state[0];
+    sum = e.has(sum) ? saturate(fma(e.g, e.g, sum)) : e.factor;
+    e.p = fnma(k.lr, e.g / (sqrt(sum) + k.eps), e.p);
+  }
+};
+
+}  // namespace optstep::rules

@@ -1,0 +1,55 @@
+// What the Schedule-Free rules (Defazio et al., 2024) share. z is the base optimizer's iterate and
+// x its weighted average; p holds y = (1 - beta) z + beta x, from which x is recovered.
+#pragma once
+
+#include <algorithm>
+
+#include "rules/rule.hpp"
+
+namespace optstep::rules {
+
+template <class R>
+struct ScheduleFree : Rule<R> {
+  static constexpr Option kWarmup{"warmup_steps", 0, kCount, "steps over which lr rises"};
+  static constexpr Option kStepPower{
+      "r", 0, {.min = -8, .max = 8}, "power of t in the weights of the average"};
+  static constexpr Option kLrPower{
+      "weight_lr_power", 2, {.min = 0, .max = 8}, "power of lr in the weights of the average"};
+  static constexpr Slot kIterate{.name = "z", .min_bits = 32, .copies_weights = true};
+  static constexpr std::array memory{
+      Remembered{
+          .name = "last_beta", .initial = 1, .range = {.min = 0, .max = 1, .above_min = true}},
+      Remembered{"lr_max"}, Remembered{"weight_sum"}};
+
+  struct Rates {
+    double of_z, of_y, towards_z;
+  };
+
+  static Rates advance(Step<R> &step, double beta) {
+    auto &[last_beta, lr_max, weight_sum, unused] = step.memory;
+    const double warmup = step["warmup_steps"];
+    const double lr = step["lr"] * (step.count() < warmup ? step.count() / warmup : 1);
+    last_beta = beta;
+    lr_max = std::max(lr_max, lr);
+    const double weight =
+        std::pow(step.count(), step["r"]) * std::pow(lr_max, step["weight_lr_power"]);
+    weight_sum += weight;
+    const double share = weight_sum == 0 ? 0 : weight / weight_sum;
+    return {.of_z = lr, .of_y = lr * (1 - beta * (1 - share)), .towards_z = share};
+  }
+
+  template <class V>
+  static void descend(const auto &k, V direction, V &y, V &z) {
+    y = y + fnma(k.of_y, direction, k.towards_z * (z - y));
+    z = fnma(k.of_z, direction, z);
+  }
+
+  static double lookback(const Memory &remembered) { return 1 - 1 / remembered[0]; }
+
+  template <class V, std::size_t N>
+  static V evaluate(V lookback, const Element<V, N> &e) {
+    return fma(lookback, e.state[0] - e.p, e.p);
+  }
+};
+
+}  // namespace optstep::rules

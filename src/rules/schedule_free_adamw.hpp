@@ -1,0 +1,43 @@
+// Schedule-Free AdamW.
+#pragma once
+
+#include "rules/schedule_free.hpp"
+
+namespace optstep::rules {
+
+struct ScheduleFreeAdamW : ScheduleFree<ScheduleFreeAdamW> {
+  static constexpr const char *name = "schedule_free_adamw";
+  static constexpr const char *help = "AdamW with averaging in place of a schedule";
+  static constexpr std::array options{
+      option::lr(2.5e-3),
+      option::weight_decay(0, "adds weight_decay * p to the scaled gradient"),
+      Option{"beta1", 0.9, kInsideUnit, "weight of the average in p", Access::schedulable},
+      option::beta2(),
+      option::eps(1e-8),
+      kWarmup,
+      kStepPower,
+      kLrPower};
+  static constexpr std::array slots{kIterate, Slot{.name = "exp_avg_sq", .nonnegative = true}};
+
+  template <class V>
+  struct Scalars {
+    V of_z, of_y, towards_z, rate2, root, eps, decay;
+  };
+
+  static Scalars<double> prepare(Step<ScheduleFreeAdamW> &step) {
+    step.decay = {};
+    const Rates rates = advance(step, step["beta1"]);
+    const double root = std::sqrt(bias_correction(step["beta2"], step.t));
+    return {rates.of_z, rates.of_y,         rates.towards_z,     1 - step["beta2"],
+            root,       step["eps"] * root, step["weight_decay"]};
+  }
+
+  template <class V>
+  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+    auto &[z, s] = e.state;
+    s = blend_square(s, e.g, k.rate2);
+    descend(k, fma(k.root, e.g / (sqrt(s) + k.eps), k.decay * e.p), e.p, z);
+  }
+};
+
+}  // namespace optstep::rules
