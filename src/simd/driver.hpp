@@ -1,0 +1,202 @@
+// The one loop around every rule: it loads, clips, decays, calls the rule, averages and stores.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <tuple>
+#include <utility>
+
+#include "simd/kernels.hpp"
+#include "simd/stream.hpp"
+
+namespace optstep::OPTSTEP_ISA {
+namespace {
+
+enum class Pass { update, survey, gradient, evaluate };
+
+// The formats that one instance of the driver serves. StateBits is the OR of the widths.
+template <class T, FormatSet Params, FormatSet Grads, int StateBits, bool MayHaveMaster = false>
+struct Variant {
+  using Real = T;
+  static constexpr FormatSet kParams = Params;
+  static constexpr FormatSet kGrads = Grads;
+  static constexpr bool kMayHaveMaster = MayHaveMaster;
+  static constexpr bool kRounds = Params != set_of(kFormatOf<T>) || StateBits != 32;
+
+  static constexpr FormatSet formats_of(const Slot &slot) {
+    if (sizeof(T) == 8) return set_of(Format::f64);
+    FormatSet set = 0;
+    for (const int bits : {8, 16, 32}) {
+      if ((StateBits & bits) != 0) set |= set_of(slot_format(slot, bits));
+    }
+    return set;
+  }
+
+  static constexpr bool serves(const Formats &formats) {
+    return (Params & set_of(formats.param)) != 0 && (Grads & set_of(formats.grad)) != 0 &&
+           (StateBits & formats.state_bits) != 0 && (MayHaveMaster || !formats.master);
+  }
+};
+
+template <class R, class Form, Pass ThePass,
+          class Slots = std::make_index_sequence<R::slots.size()>>
+class Driver;
+
+template <class R, class Form, Pass ThePass, std::size_t... S>
+class Driver<R, Form, ThePass, std::index_sequence<S...>> {
+  using T = typename Form::Real;
+  using V = Vec<T>;
+  using Scalars = typename R::template Scalars<V>;
+  using State = Element<V, sizeof...(S)>;
+  using Pending = std::array<PendingBlock, sizeof...(S)>;
+  static constexpr bool kWrites = ThePass == Pass::update;
+
+ public:
+  [[gnu::flatten]] static void kernel(const Run &run) {
+    Pending pending;
+    Driver(run, *run.storage, run.launch->in<T>(), pending).sweep(run);
+  }
+
+ private:
+  // Everything is copied, since a store through a caller's pointer could alias the originals.
+  Driver(const Run &run, const Storage &storage, const Coefficients<T> &k, Pending &pending)
+      : scalars_(broadcast(k, std::make_index_sequence<sizeof(Scalars) / sizeof(V)>{})),
+        common_{V(k.scale),  V(k.rescale),      V(k.limit),        V(k.coupled),
+                V(k.shrink), V(k.average_rate), V(k.average_keep), V(k.lookback)},
+        master_(Form::kMayHaveMaster ? static_cast<T *>(storage.master.data) : nullptr),
+        params_({run.params, storage.param_format},
+                master_ != nullptr ? Rounding::nearest : Rounding::stochastic),
+        grads_(view_of(run.grads, run.grad_format)),
+        slots_{SlotStream<S>(storage.slots[S], Rounding::stochastic, &pending[S])...},
+        average_(static_cast<T *>(storage.average.data)),
+        factors_(static_cast<const T *>(run.factors)),
+        terms_{static_cast<T *>(run.terms[0]), static_cast<T *>(run.terms[1])},
+        begin_(run.begin),
+        present_(storage.present),
+        adjusts_gradient_(run.launch->adjusts_gradient) {}
+
+  template <std::size_t... I>
+  static Scalars broadcast(const Coefficients<T> &k, std::index_sequence<I...> /*indices*/) {
+    return {V(k.rule[I])...};
+  }
+
+  template <std::size_t I>
+  [[nodiscard]] bool has_slot() const {
+    constexpr Slot slot = R::slots[I];
+    if constexpr (slot.extent != Slot::Extent::element) return false;
+    return !slot.is_optional() || (present_ >> I & 1U) != 0;
+  }
+
+  // Calls body(stream, index) for each slot that the tensor has.
+  template <class Body>
+  void for_each_slot([[maybe_unused]] Body body) {
+    ((has_slot<S>() ? body(std::get<S>(slots_), S) : void()), ...);
+  }
+
+  void sweep(const Run &run) {
+    const auto visit = [&](std::size_t i, auto extent) { this->visit_vector(i, extent); };
+    const std::size_t end = run.begin + run.count;
+    if constexpr (!Form::kRounds) {
+      for_each_vector<T>(run.begin, end, visit);
+    } else {
+      // Noise depends on the seed, the step, the tensor's name and the element's index alone.
+      const std::uint64_t key =
+          combine(combine(run.storage->name_hash, run.seed), static_cast<std::int64_t>(run.step));
+      const std::size_t first_block = run.storage->first / kBlock;
+      for_each_block(run.begin, end, [&](std::size_t block, std::size_t from, std::size_t to) {
+        const auto hash = [&](std::size_t stream) {
+          return combine(key, (first_block + block) * (kMaxSlots + 1) + stream);
+        };
+        params_.open(block, hash(kMaxSlots));
+        for_each_slot([&](auto &slot, std::size_t s) { slot.open(block, hash(s)); });
+        for_each_vector<T>(from, to, visit);
+        if (kWrites) for_each_slot([&](auto &slot, std::size_t) { slot.close(block, to - from); });
+      });
+    }
+  }
+
+  template <class Extent>
+  void visit_vector(std::size_t i, Extent extent) {
+    State e{load_weights(i, extent), V(0), V(0), {(void(S), V(0))...}, present_};
+    for_each_slot([&](auto &slot, std::size_t s) { e.state[s] = slot.load(i, extent); });
+    if constexpr (ThePass != Pass::evaluate) {
+      e.g = fma(common_.coupled, e.p, load_gradient(i - begin_, extent));
+    }
+    if constexpr (R::scope >= Scope::rows) {
+      if (factors_ != nullptr) e.factor = V::load(factors_ + (i - begin_));
+    }
+
+    if constexpr (ThePass == Pass::update) {
+      e.p = decayed(e.p, common_.shrink);
+      R::update(scalars_, e);
+      store(i, e, extent);
+    } else if constexpr (ThePass == Pass::survey) {
+      const Terms<V> terms = R::survey(scalars_, e);
+      terms[0].store(terms_[0] + (i - begin_));
+      if (terms_[1] != nullptr) terms[1].store(terms_[1] + (i - begin_));
+    } else {
+      (ThePass == Pass::gradient ? e.g : evaluate(e)).store(terms_[0] + (i - begin_));
+    }
+  }
+
+  // A master weight counts only while the parameter is its rounding, so an edit by the caller wins.
+  template <class Extent>
+  [[nodiscard]] V load_weights(std::size_t i, Extent extent) const {
+    const V p = params_.load(i, extent);
+    if constexpr (Form::kMayHaveMaster) {
+      if (master_ != nullptr) {
+        const V master = V::load(master_ + i, extent);
+        return if_less(abs(params_.rounded(i, master) - p), V(FLT_MIN), master, p);
+      }
+    }
+    return p;
+  }
+
+  template <class Extent>
+  [[nodiscard]] V load_gradient(std::size_t i, Extent extent) const {
+    const V g = grads_.load(i, extent);
+    if (!adjusts_gradient_) return g;
+    return min(common_.limit, max(-common_.limit, g * common_.scale * common_.rescale));
+  }
+
+  [[nodiscard]] V evaluate(const State &e) const {
+    if constexpr (Evaluates<R>) return R::evaluate(common_.lookback, e);
+    return e.p;
+  }
+
+  template <class Extent>
+  void store(std::size_t i, const State &e, Extent extent) {
+    params_.store(i, e.p, extent);
+    if (master_ != nullptr) e.p.store(master_ + i, extent);
+    for_each_slot([&](auto &slot, std::size_t s) {
+      if (!R::slots[s].is_constant) slot.store(i, e.state[s], extent);
+    });
+    if (average_ != nullptr) {
+      const V kept = V::load(average_ + i, extent) * common_.average_keep;
+      fma(common_.average_rate, evaluate(e) - kept, kept).store(average_ + i, extent);
+    }
+  }
+
+  template <std::size_t I>
+  using SlotStream = Stream<T, Form::formats_of(R::slots[I])>;
+
+  struct Common {
+    V scale, rescale, limit, coupled, shrink, average_rate, average_keep, lookback;
+  };
+
+  Scalars scalars_;
+  Common common_;
+  T *master_;
+  Stream<T, Form::kParams> params_;
+  Stream<T, Form::kGrads> grads_;
+  std::tuple<SlotStream<S>...> slots_;
+  T *average_;
+  const T *factors_;
+  std::array<T *, 2> terms_;
+  std::size_t begin_;
+  unsigned present_;
+  bool adjusts_gradient_;
+};
+
+}  // namespace
+}  // namespace optstep::OPTSTEP_ISA

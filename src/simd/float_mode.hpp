@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace optstep {
+
+// For its lifetime this thread rounds to nearest, traps nothing and flushes denormals, which
+// decaying moments are full of and which cost several times as much. The caller's mode and
+// exception flags then return.
+class FloatMode {
+ public:
+  // A new thread inherits its creator's mode, and OpenMP's and the BLAS's go on to serve the host.
+  // So a call that may start threads is made under `keep`.
+  enum class Denormals { flush, keep };
+
+  FloatMode(const FloatMode &) = delete;
+  FloatMode &operator=(const FloatMode &) = delete;
+
+#if defined(__x86_64__)
+  explicit FloatMode(Denormals denormals = Denormals::flush) : saved_(_mm_getcsr()) {
+    const unsigned flush = denormals == Denormals::flush ? kFlushToZero | kDenormalsAreZero : 0;
+    set(kMaskAll | flush | (saved_ & kFlags));
+  }
+  ~FloatMode() { set(saved_); }
+
+ private:
+  static constexpr unsigned kFlags = 0x3F;
+  static constexpr unsigned kDenormalsAreZero = 0x40;
+  static constexpr unsigned kMaskAll = 0x1F80;
+  static constexpr unsigned kFlushToZero = 0x8000;
+
+  // The clobber keeps loads and stores of results on their side of the change.
+  static void set(unsigned mode) { asm volatile("ldmxcsr %0" : : "m"(mode) : "memory"); }
+
+  unsigned saved_;
+#else
+  explicit FloatMode(Denormals denormals = Denormals::flush) {
+    const std::uint64_t mode = denormals == Denormals::flush ? kFlushToZero : 0;
+    asm volatile("mrs %0, fpcr\n\tmrs %1, fpsr" : "=r"(control_), "=r"(status_));
+    asm volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+  }
+  ~FloatMode() {
+    asm volatile("msr fpcr, %0\n\tmsr fpsr, %1" : : "r"(control_), "r"(status_) : "memory");
+  }
+
+ private:
+  static constexpr std::uint64_t kFlushToZero = 1U << 24U;
+
+  std::uint64_t control_ = 0;
+  std::uint64_t status_ = 0;
+#endif
+};
+
+}  // namespace optstep

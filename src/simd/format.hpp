@@ -1,0 +1,78 @@
+// How numbers are stored. Arithmetic is in double for f64 and in float for all the rest.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "rules/rule.hpp"
+
+namespace optstep {
+
+enum class Format : std::int32_t { f32, f64, bf16, f16, signed8, unsigned8 };
+
+// Elements that share an 8-bit base and a draw of random bits.
+inline constexpr std::size_t kBlock = 256;
+// Elements in one partial sum. Threads split a tensor only at multiples of it.
+inline constexpr std::size_t kChunk = 4096;
+// The most elements in a vector. The library's own arrays are padded to a multiple of it.
+inline constexpr std::size_t kMaxLanes = 32;
+
+constexpr std::size_t size_of(Format format) {
+  switch (format) {
+    case Format::f64:
+      return 8;
+    case Format::f32:
+      return 4;
+    case Format::bf16:
+    case Format::f16:
+      return 2;
+    default:
+      return 1;
+  }
+}
+
+constexpr Format arithmetic_of(Format format) {
+  return format == Format::f64 ? Format::f64 : Format::f32;
+}
+
+template <class T>
+inline constexpr Format kFormatOf = sizeof(T) == 8 ? Format::f64 : Format::f32;
+
+// Where squared state stops. Every format holds it exactly, so no rounding takes it to Inf.
+template <class T>
+inline constexpr T kSaturated = static_cast<T>(sizeof(T) == 8 ? 0x1.cp1023 : 0x1.cp127);
+
+template <class T>
+constexpr T saturated(T x) {
+  return x > kSaturated<T> ? kSaturated<T> : x;
+}
+
+// How a slot of a tensor with float arithmetic is stored.
+constexpr Format slot_format(const Slot &slot, int state_bits) {
+  const int bits = state_bits < slot.min_bits ? slot.min_bits : state_bits;
+  if (bits == 8) return slot.nonnegative ? Format::unsigned8 : Format::signed8;
+  return bits == 16 ? Format::bf16 : Format::f32;
+}
+
+constexpr std::size_t divide_up(std::size_t n, std::size_t unit) { return (n + unit - 1) / unit; }
+constexpr std::size_t round_up(std::size_t n, std::size_t unit) {
+  return divide_up(n, unit) * unit;
+}
+
+// Stored numbers, from element 0.
+struct Array {
+  void *data = nullptr;
+  Format format = Format::f32;
+  std::uint16_t *bases = nullptr;  // one a block, for the 8-bit formats
+
+  [[nodiscard]] std::byte *at(std::size_t index) const {
+    return static_cast<std::byte *>(data) + index * size_of(format);
+  }
+};
+
+// For code that only reads the array.
+inline Array view_of(const void *data, Format format) {
+  return {const_cast<void *>(data), format};  // NOLINT(cppcoreguidelines-pro-type-const-cast)
+}
+
+}  // namespace optstep

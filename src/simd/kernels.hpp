@@ -1,0 +1,140 @@
+// What each ISA provides: one constant table of pure functions, which neither allocate nor fail.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "rules/list.hpp"
+#include "simd/format.hpp"
+
+namespace optstep {
+
+// The numbers of one step, for tensors that have the same history.
+template <class T>
+struct Coefficients {
+  T scale;    // unscaling, clipping by norm and `maximize`, in two factors so that
+  T rescale;  // each is a normal number
+  T limit;    // clip_value
+  T coupled;
+  T shrink;
+  T average_rate;
+  T average_keep;  // 0 when the average restarts, otherwise 1
+  T lookback;
+  std::array<T, kMaxScalars> rule;
+};
+
+struct Launch {
+  Coefficients<float> f32;
+  Coefficients<double> f64;
+  bool adjusts_gradient;  // whether scale, rescale and limit do anything
+
+  template <class T>
+  [[nodiscard]] const Coefficients<T> &in() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return f32;
+    } else {
+      return f64;
+    }
+  }
+};
+
+// Where a tensor's state is. An array that it lacks has null data.
+struct Storage {
+  unsigned present = 0;  // a bit for each slot that has a value per element
+  Format param_format = Format::f32;
+  Array average;
+  std::array<Array, kMaxSlots> slots;
+  Array master;
+  std::uint64_t name_hash = 0;
+  std::size_t first = 0;  // of a shard: the index of its element 0 in the whole tensor
+};
+
+// A stretch of one tensor. With 8-bit state it begins at a block.
+struct Run {
+  const Storage *storage;
+  const Launch *launch;
+  void *params;       // element 0
+  const void *grads;  // element `begin`, like factors and terms
+  Format grad_format;
+  std::size_t begin;
+  std::size_t count;
+  std::uint64_t seed;
+  double step;
+  const void *factors = nullptr;  // these three are padded to whole vectors
+  std::array<void *, 2> terms{};  // the second may be null
+};
+
+using Kernel = void (*)(const Run &);
+
+// What decides which kernels a tensor gets.
+struct Formats {
+  Format param;
+  Format grad;
+  int state_bits;
+  bool master;
+};
+
+// `update` alone writes the tensor; the others write Run::terms.
+struct RuleKernels {
+  Kernel update;
+  Kernel survey;    // null for a rule without sums
+  Kernel gradient;  // g as the rule would see it
+  Kernel evaluate;  // the weights to evaluate; reads no gradient
+};
+
+// A stack of matrices in row-major order.
+struct Grid {
+  std::size_t height;
+  std::size_t width;
+};
+
+// Loops that belong to no rule. Results do not depend on the width of the vectors.
+template <class T>
+struct Loops {
+  // Elements [begin, begin + count) of an array, to and from `values`, rounding to nearest.
+  void (*decode)(const Array &, std::size_t begin, std::size_t count, T *values);
+  void (*encode)(const Array &, std::size_t begin, std::size_t count, const T *values);
+
+  // One sum for each chunk of `count` values. Squares of floats neither overflow nor vanish.
+  void (*sum_squares)(const void *values, Format, std::size_t count, double *sums);
+  void (*sum)(const void *values, Format, std::size_t count, double *sums);
+
+  // mean += rate * (scale * values - mean), from 0 if `restart`. Null values are zeros.
+  void (*move_mean)(T *mean, const void *values, Format, std::size_t count, T scale, T rate,
+                    bool restart);
+
+  // For `rows` whole rows: adds each row's sum of squares times `weight` to row_sums, saturating.
+  void (*add_row_squares)(const T *values, std::size_t rows, std::size_t width, T weight,
+                          T *row_sums);
+  // Adds squares times `weight` to column_sums, which moves on by `stride` after each matrix.
+  void (*add_column_squares)(const T *values, std::size_t rows, Grid, T weight, T *column_sums,
+                             std::size_t stride);
+  // Elements [begin, begin + count) of the products row * column; null columns are ones.
+  // It may write a vector past the end.
+  void (*outer_product)(const T *rows, const T *columns, Grid, std::size_t begin, std::size_t count,
+                        T *out);
+};
+
+struct Kernels {
+  const char *isa;
+  std::array<RuleKernels (*)(const Formats &), rules::All::size> select;
+  Loops<float> f32;
+  Loops<double> f64;
+
+  template <class T>
+  [[nodiscard]] const Loops<T> &in() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return f32;
+    } else {
+      return f64;
+    }
+  }
+};
+
+// The best table that this CPU can run, no better than `cap` (null or empty for none).
+// Null if `cap` names no ISA.
+const Kernels *choose_kernels(const char *cap);
+
+}  // namespace optstep

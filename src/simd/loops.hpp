@@ -1,0 +1,121 @@
+// The entries of Loops other than whole-chunk sums; simd/kernels.hpp says what each does.
+#pragma once
+
+#include <cstddef>
+
+#include "simd/kernels.hpp"
+#include "simd/stream.hpp"
+#include "simd/sums.hpp"
+
+namespace optstep::OPTSTEP_ISA {
+namespace {
+
+// Rows narrower than this, such as a convolution's, go faster without vectors.
+inline constexpr std::size_t kNarrowRow = 8;
+
+template <class T>
+[[gnu::flatten]] void decode(const Array &array, std::size_t begin, std::size_t count, T *values) {
+  Stream<T, kAllFormats<T>> stream(array);
+  for_each_block(begin, begin + count, [&](std::size_t block, std::size_t from, std::size_t to) {
+    stream.open(block, 0);
+    for_each_vector<T>(from, to, [&](std::size_t i, auto extent) {
+      stream.load(i, extent).store(values + (i - begin), extent);
+    });
+  });
+}
+
+template <class T>
+[[gnu::flatten]] void encode(const Array &array, std::size_t begin, std::size_t count,
+                             const T *values) {
+  PendingBlock pending;
+  Stream<T, kAllFormats<T>> stream(array, Rounding::nearest, &pending);
+  for_each_block(begin, begin + count, [&](std::size_t block, std::size_t from, std::size_t to) {
+    for_each_vector<T>(from, to, [&](std::size_t i, auto extent) {
+      stream.store(i, Vec<T>::load(values + (i - begin), extent), extent);
+    });
+    stream.close(block, to - from);
+  });
+}
+
+template <class T>
+[[gnu::flatten]] void move_mean(T *mean, const void *values, Format format, std::size_t count,
+                                T scale, T rate, bool restart) {
+  using V = Vec<T>;
+  const Stream<T, kCallerFormats<T>> stream(view_of(values, format));
+  for_each_vector<T>(0, count, [&](std::size_t i, auto extent) {
+    const V x = values == nullptr ? V(0) : stream.load(i, extent) * V(scale);
+    if (restart) return (x * V(rate)).store(mean + i, extent);
+    // Halving first keeps the difference of two finite values finite.
+    const V old = V::load(mean + i, extent);
+    fma(V(2 * rate), fnma(V(0.5), old, V(0.5) * x), old).store(mean + i, extent);
+  });
+}
+
+template <class T>
+[[gnu::flatten]] void add_row_squares(const T *values, std::size_t rows, std::size_t width,
+                                      T weight, T *row_sums) {
+  const PlainStream<T> stream(view_of(values, kFormatOf<T>));
+  for (std::size_t row = 0, i = 0; row < rows; ++row, i += width) {
+    T sum = 0;
+    if (width < kNarrowRow) {
+      for (std::size_t j = i; j < i + width; ++j) sum += weight * values[j] * values[j];
+    } else {
+      sum = sum_of(stream, i, i + width,
+                   [&](Vec<T> x, Vec<T> s) { return fma(Vec<T>(weight) * x, x, s); });
+    }
+    row_sums[row] = saturated(row_sums[row] + sum);
+  }
+}
+
+template <class T>
+[[gnu::flatten]] void add_column_squares(const T *values, std::size_t rows, Grid grid, T weight,
+                                         T *column_sums, std::size_t stride) {
+  using V = Vec<T>;
+  for (std::size_t left = grid.height; rows > 0; --rows, values += grid.width) {
+    if (grid.width < kNarrowRow) {
+      for (std::size_t j = 0; j < grid.width; ++j) column_sums[j] += weight * values[j] * values[j];
+    } else {
+      for_each_vector<T>(0, grid.width, [&](std::size_t j, auto extent) {
+        const V x = V::load(values + j, extent);
+        fma(V(weight) * x, x, V::load(column_sums + j, extent)).store(column_sums + j, extent);
+      });
+    }
+    if (--left == 0) {
+      left = grid.height;
+      column_sums += stride;
+    }
+  }
+}
+
+template <class T>
+[[gnu::flatten]] void outer_product(const T *rows, const T *columns, Grid grid, std::size_t begin,
+                                    std::size_t count, T *out) {
+  using V = Vec<T>;
+  std::size_t row = begin / grid.width;
+  std::size_t column = begin % grid.width;
+  std::size_t matrix = row / grid.height;
+  std::size_t left = grid.height - row % grid.height;
+  for (const T *end = out + count; out < end; ++row, column = 0) {
+    const std::size_t rest = end - out;
+    const std::size_t length = rest < grid.width - column ? rest : grid.width - column;
+    // Each row overwrites what the one before it wrote past its end.
+    for (std::size_t j = 0; j < length; j += V::size) {
+      const V factors =
+          columns == nullptr ? V(1) : V::load(columns + matrix * grid.width + column + j);
+      (V(rows[row]) * factors).store(out + j);
+    }
+    out += length;
+    if (--left == 0) {
+      left = grid.height;
+      ++matrix;
+    }
+  }
+}
+
+template <class T>
+inline constexpr Loops<T> kLoops{
+    decode<T>,    encode<T>,          sum_squares<T>,        sum<T>,
+    move_mean<T>, add_row_squares<T>, add_column_squares<T>, outer_product<T>};
+
+}  // namespace
+}  // namespace optstep::OPTSTEP_ISA

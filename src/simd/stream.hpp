@@ -1,0 +1,139 @@
+// An array in any format, read and written as vectors of T.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "simd/byte_codes.hpp"
+#include "simd/format.hpp"
+#include "simd/rounding.hpp"
+#include "simd/vector.hpp"
+
+namespace optstep::OPTSTEP_ISA {
+namespace {
+
+// The formats that a kernel is compiled for. With one, it has no branch on the format; with
+// several it has a branch that always goes the same way.
+using FormatSet = unsigned;
+
+template <class... F>
+constexpr FormatSet set_of(F... formats) {
+  return ((1U << static_cast<unsigned>(formats)) | ...);
+}
+
+template <class T>
+inline constexpr FormatSet kCallerFormats = sizeof(T) == 8
+                                                ? set_of(Format::f64)
+                                                : set_of(Format::f32, Format::bf16, Format::f16);
+
+template <class T>
+inline constexpr FormatSet kAllFormats =
+    kCallerFormats<T> | (sizeof(T) == 8 ? 0 : set_of(Format::signed8, Format::unsigned8));
+
+enum class Rounding { nearest, stochastic };
+
+// Rounded stores and the 8-bit formats work between open() and close() of each block.
+template <class T, FormatSet Possible>
+class Stream {
+ public:
+  using V = Vec<T>;
+
+  explicit Stream(const Array &array, Rounding rounding = Rounding::nearest,
+                  PendingBlock *pending = nullptr)
+      : data_(static_cast<std::byte *>(array.data)),
+        bases_(array.bases),
+        pending_(pending),
+        format_(array.format),
+        stochastic_(rounding == Rounding::stochastic) {}
+
+  void open(std::size_t block, std::uint64_t hash) {
+    if constexpr (kIsNarrow) {
+      if (is_bytes()) base_ = Halves(bases_[block]);
+      const unsigned drops = is_bytes() ? kCodeDrops : is(Format::f16) ? kFp16Drops : kBf16Drops;
+      block_hash_ = Bits(static_cast<std::uint32_t>(hash) & ((1U << drops) - 1));
+    }
+  }
+
+  void close(std::size_t block, std::size_t count) {
+    if constexpr (kIsNarrow) {
+      std::byte *bytes = data_ + block * kBlock;
+      if (is(Format::signed8)) bases_[block] = encode_block<true>(*pending_, count, bytes);
+      if (is(Format::unsigned8)) bases_[block] = encode_block<false>(*pending_, count, bytes);
+    }
+  }
+
+  template <class Extent>
+  [[nodiscard]] V load(std::size_t i, Extent extent) const {
+    if constexpr (kIsNarrow) {
+      if (is(Format::bf16) || is(Format::f16)) {
+        return widen(load_batch<std::uint16_t>(data_ + 2 * i, extent));
+      }
+      if (is(Format::signed8)) return widen(decode_bytes<true>(load_bytes(data_ + i), base_));
+      if (is(Format::unsigned8)) return widen(decode_bytes<false>(load_bytes(data_ + i), base_));
+    }
+    return V::load(data_ + sizeof(T) * i, extent);
+  }
+
+  template <class Extent>
+  void store(std::size_t i, V x, Extent extent) const {
+    if constexpr (kIsNarrow) {
+      if (is(Format::bf16) || is(Format::f16)) {
+        return store_batch(data_ + 2 * i, narrow(i, x), extent);
+      }
+      if (is_bytes()) {
+        const Halves rounded = round_to_upper_halves(x, noise<kCodeDrops>(i));
+        return store_register(&pending_->halves[i % kBlock], rounded);
+      }
+    }
+    x.store(data_ + sizeof(T) * i, extent);
+  }
+
+  // What a 16-bit stream would load after storing x.
+  [[nodiscard]] V rounded(std::size_t i, V x) const { return widen(narrow(i, x)); }
+
+ private:
+  static constexpr bool kIsNarrow = Possible != set_of(kFormatOf<T>);
+
+  [[nodiscard]] bool is(Format format) const {
+    return Possible == set_of(format) || ((Possible & set_of(format)) != 0 && format_ == format);
+  }
+  [[nodiscard]] bool is_bytes() const { return is(Format::signed8) || is(Format::unsigned8); }
+
+  template <unsigned Drops>
+  [[nodiscard]] auto noise(std::size_t i) const {
+    return [this, i](Bits x) {
+      return stochastic_ ? random_noise<Drops>(i, block_hash_) : nearest_noise<Drops>(x);
+    };
+  }
+
+  [[nodiscard]] V widen(Halves x) const {
+    return is(Format::f16) ? from_fp16_halves(x) : from_upper_halves(x);
+  }
+
+  [[nodiscard]] Halves narrow(std::size_t i, V x) const {
+    return is(Format::f16) ? round_to_fp16(x, noise<kFp16Drops>(i))
+                           : round_to_upper_halves(x, noise<kBf16Drops>(i));
+  }
+
+  Bits block_hash_{0};
+  Halves base_ = Halves(std::uint16_t{0});
+  std::byte *data_;
+  std::uint16_t *bases_;
+  PendingBlock *pending_;
+  Format format_;
+  bool stochastic_;
+};
+
+// Calls body(block, begin, end) for the part of each block that lies in [begin, end).
+template <class Body>
+inline void for_each_block(std::size_t begin, std::size_t end, Body body) {
+  while (begin < end) {
+    const std::size_t block = begin / kBlock;
+    const std::size_t stop = end - block * kBlock < kBlock ? end : (block + 1) * kBlock;
+    body(block, begin, stop);
+    begin = stop;
+  }
+}
+
+}  // namespace
+}  // namespace optstep::OPTSTEP_ISA
