@@ -336,9 +336,10 @@ OPT_API opt_status opt_write_state(opt_optimizer *opt, size_t tensor, const char
 /* Returns one tensor's state and step count to those of a new handle. */
 OPT_API opt_status opt_reset_tensor(opt_optimizer *opt, size_t tensor, opt_error *error);
 
-/* Call after editing the parameters of a tensor, or of OPT_ALL_TENSORS. Copies of
- * them (the average, master weights, a rule's own) start again from the parameters
- * that the handle next sees. Moments and step counts stay. */
+/* Call after editing the parameters of a tensor, or of OPT_ALL_TENSORS. The average
+ * and a rule's own copies start again from the parameters that the handle next sees.
+ * Moments and step counts stay. Master weights follow an edited element by
+ * themselves, and keep the low bits of the others. */
 OPT_API opt_status opt_sync_params(opt_optimizer *opt, size_t tensor, opt_error *error);
 
 /* ---- Checkpoints ----------------------------------------------------------- */

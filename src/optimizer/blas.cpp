@@ -8,6 +8,8 @@
 #include <mutex>
 #include <tuple>
 
+#include "simd/float_mode.hpp"
+
 namespace optstep {
 namespace {
 
@@ -91,6 +93,7 @@ std::string load_blas() {
     return "muon needs a BLAS library: " + cause +
            "; install OpenBLAS (libopenblas0 on Debian) or set OPTSTEP_BLAS to a CBLAS library";
   };
+  const FloatMode inherited(FloatMode::Denormals::keep);
   void *library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return failure(dlerror());
 

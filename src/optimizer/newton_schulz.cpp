@@ -6,12 +6,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cfenv>
 #include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "optimizer/blas.hpp"
+#include "optimizer/team.hpp"
 
 namespace optstep {
 namespace {
@@ -42,22 +42,12 @@ int accurate_gram_steps(const T *g, std::size_t n) {
   return 16 * norm < 1 ? 5 : 3;
 }
 
-// Calls task(0) to task(count - 1) in parallel, all in the caller's floating-point mode.
+// Calls task(0) to task(count - 1), each on a thread of its own.
 template <class Task>
 void run_tasks(int count, const Task &task) {
-  if (count == 1) return task(0);
-  std::fenv_t callers_mode;
-  std::fegetenv(&callers_mode);
-#ifdef _OPENMP
-#pragma omp parallel for num_threads(count) schedule(static)
-#endif
-  for (int i = 0; i < count; ++i) {
-    std::fenv_t own_mode;
-    std::fegetenv(&own_mode);
-    std::fesetenv(&callers_mode);
-    task(i);
-    std::fesetenv(&own_mode);
-  }
+  Team(count).share(count, count * Team::kMinShare, [&](std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i < end; ++i) task(static_cast<int>(i));
+  });
 }
 
 // Copies rows [begin, end) of the lower triangle of an n x n matrix to the upper.

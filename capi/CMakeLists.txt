@@ -1,0 +1,18 @@
+add_library(optstep_capi OBJECT boundary.cpp listing.cpp opt.cpp)
+optstep_library_options(optstep_capi)
+target_include_directories(optstep_capi PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
+set(objects $<TARGET_OBJECTS:optstep_capi>)
+foreach(part IN LISTS OPTSTEP_CORE_OBJECTS)
+  list(APPEND objects $<TARGET_OBJECTS:${part}>)
+endforeach()
+
+add_library(optstep SHARED ${objects})
+add_library(optstep_static STATIC ${objects})
+foreach(target optstep optstep_static)
+  add_library(optstep::${target} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME optstep LINKER_LANGUAGE CXX)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:optstep_dependencies>)
+endforeach()
+optstep_shared_library_options(optstep ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,0 +1,73 @@
+#include "boundary.hpp"
+
+#include <algorithm>
+#include <new>
+#include <span>
+
+namespace optstep::capi {
+namespace {
+
+// The core reads these in place.
+static_assert(sizeof(Buffers) == sizeof(opt_buffers));
+static_assert(offsetof(Buffers, param_count) == offsetof(opt_buffers, param_count));
+static_assert(offsetof(Buffers, grads) == offsetof(opt_buffers, grads));
+static_assert(offsetof(Buffers, grad_count) == offsetof(opt_buffers, grad_count));
+static_assert(offsetof(Buffers, param_format) == offsetof(opt_buffers, param_type));
+static_assert(offsetof(Buffers, grad_format) == offsetof(opt_buffers, grad_type));
+static_assert(offsetof(Buffers, rows) == offsetof(opt_buffers, rows));
+static_assert(offsetof(Buffers, row_count) == offsetof(opt_buffers, row_count));
+static_assert(Format{OPT_F32} == Format::f32 && Format{OPT_F64} == Format::f64 &&
+              Format{OPT_BF16} == Format::bf16 && Format{OPT_F16} == Format::f16);
+static_assert(Status{OPT_ERR_NONFINITE} == Status::nonfinite &&
+              Status{OPT_ERR_INTERNAL} == Status::internal);
+static_assert(OPT_ALL_TENSORS == kAllTensors && OPT_FOREVER == kForever);
+
+opt_status report(opt_error *error, Status status, std::string_view message) {
+  if (error != nullptr) {
+    const std::string_view kept = utf8_prefix(message, sizeof error->message - 1);
+    *std::ranges::copy(kept, std::begin(error->message)).out = '\0';
+  }
+  return static_cast<opt_status>(status);
+}
+
+}  // namespace
+
+opt_status report_exception(opt_error *error) noexcept {
+  try {
+    throw;
+  } catch (const Error &e) {
+    return report(error, e.status(), e.what());
+  } catch (const std::bad_alloc &) {
+    return report(error, Status::memory, "out of memory");
+  } catch (const std::exception &e) {
+    return report(error, Status::internal, e.what());
+  } catch (...) {
+    return report(error, Status::internal, "unknown exception");
+  }
+}
+
+void check_larger_structs(const void *structs, std::size_t count, std::size_t given,
+                          std::size_t known, const char *name) {
+  constexpr std::size_t kMostBytes = 1024;
+  if (given < known || given > kMostBytes || given % alignof(void *) != 0) {
+    fail(Status::argument, "struct_size is ", given, ", but one element of ", name, " has ", known,
+         " bytes");
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::span extra(static_cast<const char *>(structs) + i * given + known, given - known);
+    if (std::ranges::any_of(extra, [](char byte) { return byte != 0; })) {
+      fail(Status::argument, name, " sets fields past the ", known,
+           " bytes that this version of the library knows");
+    }
+  }
+}
+
+std::vector<Choice> choices(const opt_option *options, std::size_t count) {
+  std::vector<Choice> list;
+  for (const opt_option &option : std::span(required(options, count, "options"), count)) {
+    list.push_back({text(option.name, "an option's name"), option.value});
+  }
+  return list;
+}
+
+}  // namespace optstep::capi

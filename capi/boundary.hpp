@@ -1,0 +1,79 @@
+// What every exported function does on its way in and out.
+#pragma once
+
+#include <optstep/opt.h>
+
+#include <cstddef>
+#include <cstring>
+#include <string_view>
+#include <vector>
+
+#include "optimizer/error.hpp"
+#include "optimizer/optimizer.hpp"
+#include "simd/float_mode.hpp"
+
+struct opt_optimizer {
+  optstep::Optimizer core;
+};
+
+struct opt_builder {
+  optstep::Model model;
+};
+
+namespace optstep::capi {
+
+// Turns the exception in flight into a status and a message.
+opt_status report_exception(opt_error *error) noexcept;
+
+template <class Call>
+opt_status guarded(opt_error *error, const Call &call) noexcept {
+  const FloatMode mode;
+  try {
+    call();
+    return OPT_OK;
+  } catch (...) {
+    return report_exception(error);
+  }
+}
+
+template <class T>
+T &required(T *pointer, const char *name) {
+  if (pointer == nullptr) fail(Status::argument, name, " is NULL");
+  return *pointer;
+}
+
+// Null is allowed only for an empty array.
+template <class T>
+T *required(T *array, std::size_t count, const char *name) {
+  if (array == nullptr && count != 0) fail(Status::argument, name, " is NULL");
+  return array;
+}
+
+inline std::string_view text(const char *string, const char *name) {
+  return &required(string, name);
+}
+
+inline Optimizer &core(opt_optimizer *opt) { return required(opt, "opt").core; }
+inline const Optimizer &core(const opt_optimizer *opt) { return required(opt, "opt").core; }
+
+// A caller built against a newer header passes larger structs, whose new fields must be unused.
+void check_larger_structs(const void *structs, std::size_t count, std::size_t given,
+                          std::size_t known, const char *name);
+
+template <class Struct>
+void check_structs(const Struct *structs, std::size_t count, std::size_t struct_size,
+                   const char *name) {
+  if (required(structs, count, name) != nullptr && count != 0 && struct_size != sizeof(Struct)) {
+    check_larger_structs(structs, count, struct_size, sizeof(Struct), name);
+  }
+}
+
+inline BufferList buffer_list(const opt_buffers *buffers, std::size_t count,
+                              std::size_t struct_size) {
+  check_structs(buffers, count, struct_size, "buffers");
+  return {buffers, count, struct_size};
+}
+
+std::vector<Choice> choices(const opt_option *options, std::size_t count);
+
+}  // namespace optstep::capi

@@ -1,0 +1,72 @@
+# Everything but OpenMP is header-only, so users of the library need none of it.
+find_package(xsimd REQUIRED)  # asking for 8.1 would reject every later major version
+if(xsimd_VERSION VERSION_LESS 8.1)
+  message(FATAL_ERROR "optstep needs xsimd 8.1 or later, but found ${xsimd_VERSION}")
+endif()
+find_package(nlohmann_json 3.10 REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(optstep_dependencies INTERFACE)
+target_include_directories(optstep_dependencies SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(optstep_dependencies INTERFACE
+  nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+if(OPTSTEP_OPENMP)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(optstep_dependencies INTERFACE OpenMP::OpenMP_CXX)
+endif()
+
+# One object for each ISA. It is optimized in every build type, because an inline function left
+# out of line could be the copy that the linker keeps for code that runs on another ISA.
+function(optstep_add_kernels isa)
+  set(target optstep_kernels_${isa})
+  add_library(${target} OBJECT simd/table.cpp)
+  optstep_library_options(${target})
+  target_link_libraries(${target} PRIVATE xsimd)
+  target_compile_definitions(${target} PRIVATE OPTSTEP_ISA=${isa})
+  target_compile_options(${target} PRIVATE -O2 -fno-exceptions ${ARGN})
+  set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} ${target} PARENT_SCOPE)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  optstep_add_kernels(sse2 -march=x86-64)
+  optstep_add_kernels(avx2 -march=x86-64 -mavx2 -mfma -mf16c)
+  optstep_add_kernels(avx512 -march=x86-64 -mfma -mf16c
+                      -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  optstep_add_kernels(neon)
+else()
+  message(FATAL_ERROR "optstep runs on x86-64 and aarch64, not on ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
+add_library(optstep_core OBJECT
+  optimizer/accumulator.cpp
+  optimizer/arena.cpp
+  optimizer/binder.cpp
+  optimizer/blas.cpp
+  optimizer/buffers.cpp
+  optimizer/cohort.cpp
+  optimizer/convert.cpp
+  optimizer/error.cpp
+  optimizer/group.cpp
+  optimizer/meter.cpp
+  optimizer/model.cpp
+  optimizer/newton_schulz.cpp
+  optimizer/optimizer.cpp
+  optimizer/options.cpp
+  optimizer/passes.cpp
+  optimizer/row_passes.cpp
+  optimizer/rule_info.cpp
+  optimizer/schedule.cpp
+  optimizer/settings.cpp
+  optimizer/sparse_rows.cpp
+  optimizer/state.cpp
+  optimizer/step.cpp
+  optimizer/store.cpp
+  optimizer/team.cpp
+  optimizer/updater.cpp
+  simd/dispatch.cpp)
+optstep_library_options(optstep_core)
+target_link_libraries(optstep_core PRIVATE optstep_dependencies)
+
+set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} optstep_core PARENT_SCOPE)

@@ -1,0 +1,37 @@
+// Turns the caller's buffers into jobs, refusing whatever a step could trip over.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "optimizer/accumulator.hpp"
+#include "optimizer/buffers.hpp"
+#include "optimizer/job.hpp"
+#include "optimizer/sparse_rows.hpp"
+
+namespace optstep {
+
+class Binder {
+ public:
+  Binder(const Model &model, std::span<const Tensor> tensors);
+
+  // The jobs last until the next call. With `accumulated`, its gradients stand in for the caller's.
+  JobList bind(const Context &context, BufferList list, Use use, const Accumulator *accumulated);
+  JobList bind_one(const Context &context, std::size_t tensor, const Buffers &buffers, Use use,
+                   const Accumulator *accumulated);
+
+ private:
+  struct Request;
+
+  void add(Request &request, std::size_t index, const Buffers &buffers);
+  void gather_rows(const Context &context, Job &job, const Buffers &buffers);
+  void check_untied(const Model &model, std::span<const Job> jobs);
+
+  std::vector<Job> jobs_;
+  std::vector<std::uint32_t> by_address_;  // of the jobs; it seldom changes from step to step
+  std::map<std::size_t, SparseRows> sparse_;
+};
+
+}  // namespace optstep

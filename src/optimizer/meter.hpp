@@ -1,0 +1,50 @@
+// The one read of the gradient that yields its norm and finds what a step must refuse.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "optimizer/job.hpp"
+
+namespace optstep {
+
+// The worst element of a gradient.
+struct Fault {
+  enum class Kind { none, square_overflows, nonfinite };
+
+  Kind kind = Kind::none;
+  std::size_t tensor = 0;
+  std::size_t element = 0;
+  double value = 0;
+
+  // Any clipping leaves every finite element small enough.
+  [[nodiscard]] bool stops(bool clips) const {
+    return kind == Kind::nonfinite || (kind == Kind::square_overflows && !clips);
+  }
+  [[noreturn]] void raise(const Model &model) const;
+};
+
+// Of a gradient as given, before unscaling.
+struct Reading {
+  double squares = 0;
+  double huge_squares = 0;  // of f64 tensors whose squares leave double's range, times 2^-1200
+  Fault fault;
+
+  void add(const Reading &other);
+  [[nodiscard]] double norm() const;
+};
+
+class Meter {
+ public:
+  explicit Meter(std::size_t chunks) : sums_(chunks) {}
+
+  // Adds chunks in order and then tensors in order, whichever threads read them.
+  Reading measure(const Context &context, JobList list, double unscale) noexcept;
+
+ private:
+  [[nodiscard]] Reading inspect(const Context &context, const Job &job, double unscale) const;
+
+  std::vector<double> sums_;
+};
+
+}  // namespace optstep

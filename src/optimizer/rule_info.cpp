@@ -1,0 +1,68 @@
+#include "optimizer/rule_info.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "optimizer/error.hpp"
+#include "rules/list.hpp"
+
+namespace optstep {
+namespace {
+
+template <class R>
+constexpr auto kOptionsOf = [] {
+  std::array<Option, R::options.size() + GroupOptions::options.size()> all{};
+  std::ranges::copy(GroupOptions::options, std::ranges::copy(R::options, all.begin()).out);
+  return all;
+}();
+
+template <class R>
+const char *contradiction(const OptionValues &values) {
+  return R::contradiction({{.values = &values}});
+}
+
+template <class R>
+void prepare(StepFacts &facts, RuleScalars &scalars) {
+  Step<typename R::Formula> step{facts};
+  step.decay = {.coupled = step["weight_decay"]};
+  const auto prepared = R::prepare(step);
+  static_assert(sizeof prepared <= sizeof scalars);
+  std::memcpy(scalars.data(), &prepared, sizeof prepared);
+  facts.memory = step.memory;
+  facts.decay = step.decay;
+}
+
+template <class R>
+constexpr RuleInfo info_of() {
+  static_assert(kOptionsOf<R>.size() <= kMaxOptions && R::slots.size() <= kMaxSlots);
+  static_assert(R::memory.size() <= Memory().size());
+  RuleInfo info{R::name,    R::help,  kOptionsOf<R>,        R::slots,
+                R::memory,  R::scope, R::takes_sparse_rows, contradiction<R>,
+                prepare<R>, nullptr};
+  if constexpr (Evaluates<R>) info.lookback = R::lookback;
+  return info;
+}
+
+template <class... Rules>
+constexpr auto infos_of(rules::List<Rules...> /*rules*/) {
+  return std::array{info_of<Rules>()...};
+}
+
+constexpr auto kRules = infos_of(rules::All{});
+
+}  // namespace
+
+std::size_t RuleInfo::index() const { return this - kRules.data(); }
+
+std::span<const RuleInfo> all_rules() { return kRules; }
+
+const RuleInfo &find_rule(std::string_view name) {
+  const auto *found = std::ranges::find(kRules, name, &RuleInfo::name);
+  if (found != kRules.end()) return *found;
+  std::vector<std::string_view> known(kRules.size());
+  std::ranges::transform(kRules, known.begin(), &RuleInfo::name);
+  fail_unknown("rule", name, known);
+}
+
+}  // namespace optstep

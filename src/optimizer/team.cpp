@@ -1,0 +1,53 @@
+#include "optimizer/team.hpp"
+
+#if defined(_OPENMP)
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "simd/float_mode.hpp"
+#endif
+
+namespace optstep {
+
+#if defined(_OPENMP)
+namespace {
+
+// Written only in a new child, which has one thread.
+bool is_forked_child = false;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+// At load, since the host may have used OpenMP and forked before it first calls us.
+[[gnu::constructor]] void watch_for_fork() {
+  pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+}
+
+}  // namespace
+
+int Team::size() const {
+  if (is_forked_child) return 1;
+  return limit_ == 0 ? omp_get_max_threads() : limit_;
+}
+
+void Team::run(std::size_t items, std::size_t elements, const void *context, Call call) const {
+  const auto wanted =
+      static_cast<int>(std::min({items, elements / kMinShare, static_cast<std::size_t>(size())}));
+  if (wanted <= 1) return call(context, 0, items);
+  const FloatMode inherited(FloatMode::Denormals::keep);
+#pragma omp parallel num_threads(wanted) firstprivate(items, context, call)
+  {
+    const FloatMode mode;
+    const std::size_t threads = omp_get_num_threads();
+    const std::size_t thread = omp_get_thread_num();
+    call(context, items * thread / threads, items * (thread + 1) / threads);
+  }
+}
+#else
+int Team::size() const { return 1; }
+
+void Team::run(std::size_t items, std::size_t /*elements*/, const void *context, Call call) const {
+  call(context, 0, items);
+}
+#endif
+
+}  // namespace optstep

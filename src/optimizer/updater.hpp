@@ -1,0 +1,42 @@
+// The half of a step that follows the decision. Nothing here can fail.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "optimizer/cohort.hpp"
+#include "optimizer/passes.hpp"
+#include "optimizer/store.hpp"
+
+namespace optstep {
+
+class Updater {
+ public:
+  Updater(const Model &model, const Store &store);
+
+  void begin(const Model &model, const Decision &decision) noexcept;
+
+  // Updates the jobs' tensors and their progress. A step may bring its jobs in several calls, as
+  // long as those of a group with group-wide sums come together.
+  void apply(const Context &context, Store &store, JobList list) noexcept;
+
+ private:
+  struct GroupStep {
+    OptionValues scheduled;
+    Cohort *latest;
+    Sums sums;
+    const Progress *furthest;  // of a group that shares its Memory: the tensor that has it
+  };
+
+  void share_memory(const Context &context, std::span<Progress> progress, JobList list);
+  void sum_over_groups(const Context &context, const Workspace &workspace,
+                       std::span<Progress> progress, JobList list);
+
+  std::optional<Decision> decision_;
+  std::vector<GroupStep> groups_;
+  std::vector<Cohort> cohorts_;  // with room for one a tensor
+  std::vector<Sums> chunk_sums_;
+  bool has_group_sums_ = false;
+};
+
+}  // namespace optstep
