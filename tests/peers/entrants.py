@@ -59,11 +59,19 @@ def package(path, variant="", **options):
     return [Entrant(path.partition(".")[0], variant, make)]
 
 
-def deepspeed_optimizer(kind, params, **options):
+@functools.cache
+def set_up_deepspeed():
+    import cpuinfo
+
+    cpuinfo.get_cpu_info = functools.cache(cpuinfo.get_cpu_info)  # a second for each optimizer
     if os.environ.get("OPTSTEP_ISA") == "avx2":
         builder = importlib.import_module("deepspeed.ops.op_builder.cpu.builder").CPUOpBuilder
         builder.cpu_arch = lambda _: "-march=haswell"
         builder.simd_width = lambda _: "-D__AVX256__"
+
+
+def deepspeed_optimizer(kind, params, **options):
+    set_up_deepspeed()
     module = importlib.import_module(f"deepspeed.ops.{kind.lower()}")
     return getattr(module, f"DeepSpeedCPU{kind}")(params, fp32_optimizer_states=False, **options)
 
@@ -80,7 +88,7 @@ def deepspeed(kind, kernel=True, **options):
         group = optimizer.param_groups[0]
         scalars = (group["lr"], *group.get("betas", ()))
         scalars += tuple(group[k] for k in ("eps", "weight_decay", "bias_correction") if k in group)
-        slots = ("exp_avg", "exp_avg_sq")
+        slots = ["exp_avg"] if kind == "Lion" else ["exp_avg", "exp_avg_sq"]
         arguments = [
             (*scalars, p.data, p.grad, *(state[slot] for slot in slots if slot in state))
             for p, state in optimizer.state.items()

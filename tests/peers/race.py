@@ -126,7 +126,7 @@ def qualify(entrants, workload, dtype, result):
             continue
         fastest = min(runner.best for runner in runners)
         runners[:] = [runner for runner in runners if runner.best <= CLOSE * fastest]
-        gc.collect(1)
+        gc.collect()
     return [runner for runners in sides.values() for runner in runners]
 
 
@@ -134,6 +134,7 @@ def race(result, entrants, workload, dtype, rounds):
     """Fills in `result`."""
     start = time.perf_counter()
     gc.collect()
+    gc.freeze()  # or each collection would walk every imported module
     gc.disable()
     times = {runner: [] for runner in qualify(entrants, workload, dtype, result)}
     for index in range(rounds):

@@ -1,6 +1,8 @@
 """Trains a character-level transformer in each precision, and prints final losses beside fp32's.
 
-The text is the source of Python's own standard library. Run it with the environment of run.sh:
+Weights and gradients are stored in the mode's type. The forward and backward passes compute in
+fp32, so any difference comes from what the optimizer holds and is given. The text is the source of
+Python's own standard library. Run it with the environment of run.sh:
 
     source tests/bindings/python/environment.sh && python tests/peers/transformer.py
 """
