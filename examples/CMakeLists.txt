@@ -1,0 +1,18 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(quickstart_c quickstart.c)
+add_executable(quickstart_cpp quickstart.cpp)
+add_executable(valley valley.cpp)
+foreach(target quickstart_c quickstart_cpp valley)
+  optstep_compile_options(${target})
+  target_link_libraries(${target} PRIVATE optstep::optstep)
+endforeach()
+set_target_properties(quickstart_cpp PROPERTIES CXX_STANDARD 17)
+
+add_library(example_plot STATIC plot/plot.cpp)
+optstep_compile_options(example_plot)
+target_include_directories(example_plot PUBLIC plot)
+target_link_libraries(valley PRIVATE example_plot)
+
+# Its build directory has another name, which leaves this one to the executable.
+add_subdirectory(fashion_mnist fashion_mnist_build)
