@@ -21,6 +21,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 include(cmake/CompileOptions.cmake)
+include(cmake/Dependencies.cmake)
 include(cmake/Libraries.cmake)
 add_subdirectory(src)
 add_subdirectory(capi)

@@ -6,6 +6,10 @@ function(optstep_compile_options target)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
     $<$<BOOL:${OPTSTEP_WERROR}>:-Werror>)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    # GCC's notes on how releases before 10.1 passed arguments run to thousands of lines.
+    target_compile_options(${target} PRIVATE -Wno-psabi)
+  endif()
 endfunction()
 
 # For code that goes into a library. Only explicit FMAs fuse and a host's fast-math is undone,

@@ -22,7 +22,7 @@ endfunction()
 # The flags with which a C compiler can link our static library: the C++ runtime and OpenMP's.
 function(optstep_runtime_link_flags out)
   set(flags "")
-  set(names ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
+  set(names ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES} ${CMAKE_DL_LIBS} pthread)
   list(REMOVE_ITEM names ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
   if(OPTSTEP_OPENMP)
     foreach(name IN LISTS OpenMP_CXX_LIB_NAMES)
