@@ -24,3 +24,7 @@ function(optstep_add_test name)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(abi)
+if(OPTSTEP_INSTALL AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(install)
+endif()

@@ -1,0 +1,20 @@
+# A user's project, in C alone. VIA says how it gets optstep.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES C)
+
+if(VIA STREQUAL "find_package")
+  find_package(optstep 1.0 REQUIRED)
+elseif(VIA STREQUAL "add_subdirectory")
+  add_subdirectory("${CHECKOUT}" optstep)
+elseif(VIA STREQUAL "FetchContent")
+  include(FetchContent)
+  FetchContent_Declare(optstep SOURCE_DIR "${CHECKOUT}" BINARY_DIR "${PROJECT_BINARY_DIR}/optstep")
+  FetchContent_MakeAvailable(optstep)
+endif()
+
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+add_executable(shared main.c)
+target_link_libraries(shared PRIVATE optstep::optstep)
+add_executable(static main.c)
+target_link_libraries(static PRIVATE optstep::optstep_static)
