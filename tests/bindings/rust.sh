@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Tests the Rust crate and the candle example against the install in OPTSTEP_PREFIX.
+set -euo pipefail
+# shellcheck source=tests/bindings/environment.bash
+source "$(dirname "$0")/environment.bash"
+
+# Clippy runs as the compiler of our crates, so that no dependency is built a second time for it.
+export RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings RUSTDOCFLAGS=-Dwarnings
+
+cd capi/bindings/rust
+cargo fmt --check
+cargo build --locked --quiet
+cargo test --locked --quiet --all-features --no-fail-fast -- --include-ignored
+cargo doc --locked --quiet --all-features --no-deps
+diff <(cargo run --locked --quiet --all-features --example quickstart) - <<<'[1.000, -2.000, 3.000]'
+
+cd ../../../examples/candle
+cargo fmt --check
+cargo build --locked --quiet --bench step
+cargo test --locked --quiet --lib
+cargo run --locked --quiet
