@@ -1,0 +1,89 @@
+"""
+    step!(opt, params, grads) -> params
+
+Update `params` in place. `grads` has the same structure, with `nothing` for any part that is to
+stand still. A gradient that is lazy or of another element type is copied; otherwise a step
+allocates nothing.
+
+    step!(opt, params) -> params
+
+Take the step with the gradient from [`accumulate!`](@ref).
+"""
+function step!(opt::Optimizer, params, grads=nothing)
+    GC.@preserve params grads begin
+        buffers = buffers!(opt.model, params, grads)
+        check(C.opt_step_tensors, opt, buffers, length(buffers), BUFFERS_SIZE)
+    end
+    return params
+end
+
+"""
+    accumulate!(opt, params, grads; weight=1)
+
+Add a micro-batch's gradient to a weighted mean, for the next `step!(opt, params)`. For mean
+losses, `weight` is the number of examples. Needs the option `accumulate=true`.
+"""
+function accumulate!(opt::Optimizer, params, grads; weight::Real=1)
+    GC.@preserve params grads begin
+        buffers = buffers!(opt.model, params, grads)
+        check(C.opt_accumulate, opt, buffers, length(buffers), BUFFERS_SIZE, weight)
+    end
+    return opt
+end
+
+"""
+    measure!(opt, tensor, grad)
+
+Begin or continue a step in parts, which has the bits of a whole one: measure each gradient,
+[`update!`](@ref) each tensor, then [`finish!`](@ref). `opt[:grad_norm]` is the norm so far.
+"""
+function measure!(opt::Optimizer, tensor, grad)
+    index = number(opt, tensor)
+    GC.@preserve grad begin
+        buffers = with_grad(NO_BUFFERS, opt.model.tensors[index+1], grad)
+        check(C.opt_measure, opt, index, Ref(buffers), BUFFERS_SIZE)
+    end
+    return opt
+end
+
+"""
+    update!(opt, tensor, array, grad) -> array
+
+Update one tensor, with the gradient that [`measure!`](@ref) saw.
+"""
+function update!(opt::Optimizer, tensor, array::AbstractArray, grad=nothing)
+    index = number(opt, tensor)
+    described = opt.model.tensors[index+1]
+    match_size(described, size(array), grad)
+    GC.@preserve array grad begin
+        buffers = with_grad(with_params(NO_BUFFERS, described, array), described, grad)
+        check(C.opt_update, opt, index, Ref(buffers), BUFFERS_SIZE)
+    end
+    return array
+end
+
+"End a step in parts, and advance the step count."
+finish!(opt::Optimizer) = (check(C.opt_finish, opt); opt)
+
+"Drop the accumulated gradient, and what has been measured."
+discard!(opt::Optimizer) = (check(C.opt_discard, opt); opt)
+
+"""
+    eval_params(opt, params)
+
+A copy of `params` with the weights to evaluate or ship. They differ from `params` for `nag`, the
+Schedule-Free rules and averaging.
+"""
+eval_params(opt::Optimizer, params) = eval_params!(opt, deepcopy(params))
+
+"""
+    eval_params!(opt, params) -> params
+
+[`eval_params`](@ref) in place. Training cannot go on from the result.
+"""
+function eval_params!(opt::Optimizer, params)
+    GC.@preserve params for (index, b) in enumerate(buffers!(opt.model, params, nothing))
+        check(C.opt_eval_tensor, opt, index - 1, b.params, b.params, b.param_type, b.param_count)
+    end
+    return params
+end
