@@ -24,6 +24,8 @@ function(optstep_add_test name)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(golden)
+add_subdirectory(rules)
 add_subdirectory(abi)
 if(OPTSTEP_INSTALL AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(install)

@@ -1,0 +1,53 @@
+// One run of every rule in every format, whose bits are the same on AVX2, AVX-512 and NEON. It is
+// small enough for an emulator.
+#include <iomanip>
+
+#include "rules/committed_file.h"
+#include "rules/digest.h"
+#include "rules/formats.h"
+#include "rules/reference/reference.h"
+#include "support/isa.h"
+#include "support/listing.h"
+
+namespace optstep::test {
+namespace {
+
+uint64_t digest_of(const std::string &rule) {
+  // Only one format has the tensor that is longer than a chunk, which keeps the run short.
+  static const DigestRun small(7 * 41 + 19);
+  static const DigestRun large(3 * 1571);
+  const Options options = reference_for(rule).all_moves();
+  uint64_t hash = large.digest(Format{OPT_F32, OPT_F32}.model(rule, {}, {{3, 1571}}), 2);
+  for (const Format &format : all_formats(rule, options)) {
+    Model model = format.model(rule, options, {{7, 41}, {19}});
+    model.options = {{"clip_norm", 5}, {"ema_decay", 0.9}, {"seed", 7}};
+    hash = 31 * hash + small.digest(model, 7);  // radam is rectified from the seventh step
+  }
+  return hash;
+}
+
+TEST(FixedRun, UsesTheExpectedIsa) {
+  const char *expected = std::getenv("OPTSTEP_EXPECT_ISA");
+  if (expected == nullptr) GTEST_SKIP() << "OPTSTEP_EXPECT_ISA is not set";
+  EXPECT_STREQ(opt_isa(Handle("sgd", 1).raw()), expected);
+}
+
+TEST(FixedRun, GivesTheCommittedBits) {
+  for (const std::string &isa : available_isas()) {
+    SCOPED_TRACE(isa);
+    const ScopedIsa cap(isa);
+    ASSERT_EQ(opt_isa(Handle("sgd", 1).raw()), isa);
+    std::ostringstream digests;
+    digests << std::hex << std::setfill('0');
+    for (const std::string &rule : all_rules()) {
+      if (rule != "muon") digests << std::setw(16) << digest_of(rule) << ' ' << rule << '\n';
+    }
+    if (isa != "sse2") CommittedFile("tests/rules/fixed_run.txt").expect(digests.str());
+  }
+  if (available_isas().back() == "sse2") {
+    GTEST_SKIP() << "every rule ran, but SSE2 has no FMA and so has bits of its own";
+  }
+}
+
+}  // namespace
+}  // namespace optstep::test

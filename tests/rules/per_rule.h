@@ -1,0 +1,39 @@
+// Running a test once for each rule that the library lists.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <string>
+
+#include "support/isa.h"
+#include "support/listing.h"
+
+namespace optstep::test {
+
+class PerRule : public testing::TestWithParam<std::string> {
+ protected:
+  static const std::string &rule() { return GetParam(); }
+
+  void SetUp() override {
+    static const std::vector<std::string> available = available_rules();
+    if (std::count(available.begin(), available.end(), rule()) == 0) {
+      GTEST_SKIP() << rule() << " needs a BLAS, and there is none";
+    }
+  }
+};
+
+template <class Body>
+void on_each_isa(const Body &body) {
+  for (const std::string &isa : available_isas()) {
+    SCOPED_TRACE(isa);
+    const ScopedIsa cap(isa);
+    body();
+  }
+}
+
+}  // namespace optstep::test
+
+#define INSTANTIATE_PER_RULE(suite)                                 \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(all_rules()), \
+                           [](const auto &test) { return test.param; })

@@ -1,0 +1,72 @@
+// Results have the same bits for any thread count and alignment, and on every ISA with FMA.
+#include "rules/digest.h"
+#include "rules/formats.h"
+#include "rules/per_rule.h"
+#include "rules/reference/reference.h"
+
+namespace optstep::test {
+namespace {
+
+constexpr int kSteps = 2;
+constexpr size_t kElements = 19 * 8209 + 3 * 5 + 1201 * 37;
+
+class SameBits : public PerRule {
+ protected:
+  void SetUp() override {
+    if (rule() == "muon") GTEST_SKIP() << "muon's bits depend on the BLAS";
+  }
+
+  static uint64_t digest(Model model, const std::string &isa, double threads, size_t offset) {
+    static const DigestRun run(kElements);
+    const ScopedIsa cap(isa);
+    model.options.push_back({"threads", threads});
+    return run.digest(model, kSteps, offset);
+  }
+
+  static Model model(const Format &format, const Options &options) {
+    return format.model(rule(), options, {{19, 8209}, {3, 5}, {1201, 37}});
+  }
+
+  static void check(const Model &model) {
+    const std::string &best = available_isas().back();
+    const uint64_t expected = digest(model, best, 1, 0);
+    EXPECT_EQ(digest(model, best, 2, 0), expected) << "2 threads";
+    EXPECT_EQ(digest(model, best, 7, 1), expected) << "7 threads, off by one element";
+    EXPECT_EQ(digest(model, best == "avx512" ? "avx2" : best, 3, 5), expected)
+        << "3 threads, off by five elements, AVX2 in place of AVX-512";
+  }
+};
+
+TEST_P(SameBits, InEveryFormat) {
+  const Options options = reference_for(rule()).all_moves();
+  for (const Format &format : all_formats(rule(), options)) {
+    SCOPED_TRACE(format.name());
+    check(model(format, options));
+  }
+}
+
+// Defaults and the handle's options take other paths through the kernels.
+TEST_P(SameBits, AtDefaultsAndWithClippingAndAveraging) {
+  for (const opt_type type : {OPT_F32, OPT_F64, OPT_BF16}) {
+    SCOPED_TRACE(name_of(type));
+    Model run = model({type, type}, {});
+    check(run);
+    run.options = {{"clip_norm", 100}, {"clip_value", 0.3}, {"ema_decay", 0.9}};
+    check(run);
+  }
+}
+
+TEST_P(SameBits, OnSse2Alone) {
+  if (available_isas().front() != "sse2") GTEST_SKIP() << "this CPU has no SSE2";
+  const Options options = reference_for(rule()).all_moves();
+  for (const Format &format : all_formats(rule(), options)) {
+    if (format.param_type != format.grad_type || format.master_weights) continue;
+    const Model run = model(format, options);
+    EXPECT_EQ(digest(run, "sse2", 3, 1), digest(run, "sse2", 1, 0)) << format.name();
+  }
+}
+
+INSTANTIATE_PER_RULE(SameBits);
+
+}  // namespace
+}  // namespace optstep::test
