@@ -1,0 +1,186 @@
+// Gradients given as rows of a table.
+#include <cmath>
+
+#include "api/suites.h"
+#include "support/random.h"
+
+namespace optstep::test {
+namespace {
+
+using Rows = std::vector<int64_t>;
+
+EACH_ISA_SUITE(Sparse);
+
+constexpr size_t kRows = 6;
+constexpr size_t kMostRows = 8;
+constexpr std::array kSparseRules = {"sgd", "adagrad", "adam", "adamw", "rowwise_adagrad"};
+
+Model table(const std::string &rule, size_t width, const Options &handle_options = {},
+            const Options &group_options = {}, opt_type type = OPT_F32) {
+  const Tensor tensor{"table", {kRows, width}, type, type, OPT_ROW_MAJOR, kMostRows};
+  return {{{"all", rule, group_options, {tensor}}}, handle_options};
+}
+
+opt_buffers sparse(Array &params, const Array &values, const Rows &rows) {
+  opt_buffers entry = buffers(params, values);
+  entry.rows = rows.data();
+  entry.row_count = rows.size();
+  return entry;
+}
+
+Outcome step_rows(Training &run, const Rows &rows, const std::vector<double> &values) {
+  const Array grads(run.tensors[0].grad_type, values);
+  return run.handle.step({sparse(run.params[0], grads, rows)});
+}
+
+// The parameters and the state of one row.
+State row_progress(const Training &run, size_t row) {
+  State state = run.tensor_progress(0);
+  state.erase("step");
+  for (auto &[name, values] : state) {
+    const size_t width = values.size() / kRows;
+    values = std::vector(&values[row * width], &values[row * width] + width);
+  }
+  return state;
+}
+
+TEST_P(Sparse, RowsThatAlwaysComeGetTheDenseStepAndTheRestStandStill) {
+  const Rows rows = {5, 0, 2};
+  for (const char *rule : kSparseRules) {
+    for (const opt_type type : {OPT_F32, OPT_F64, OPT_BF16, OPT_F16}) {
+      for (const size_t width : {1, 37, 4100}) {
+        SCOPED_TRACE(std::string(rule) + " " + name_of(type) + " " + std::to_string(width));
+        Training run(table(rule, width, {{"clip_value", 0.75}}, {{"weight_decay", 0.1}}, type));
+        Training dense(run.model);
+        const State still = row_progress(run, 1);
+        for (int step = 0; step < 2; ++step) {
+          dense.train(1);
+          std::vector<double> values;
+          for (const int64_t row : rows) {
+            for (size_t i = 0; i < width; ++i) values.push_back(dense.grads[0][row * width + i]);
+          }
+          ASSERT_OK(step_rows(run, rows, values));
+        }
+        for (const int64_t row : rows) {
+          EXPECT_TRUE(same_bits(row_progress(run, row), row_progress(dense, row)));
+        }
+        EXPECT_TRUE(same_bits(row_progress(run, 1), still));
+      }
+    }
+  }
+}
+
+TEST_P(Sparse, DuplicatesActAsTheirSum) {
+  for (const char *rule : kSparseRules) {
+    Training twice(table(rule, 2, {{"clip_norm", 1}}));
+    Training summed(twice.model);
+    ASSERT_OK(step_rows(twice, {0}, {1, 2}));
+    ASSERT_OK(step_rows(summed, {0}, {1, 2}));
+    const State first_row = row_progress(twice, 0);
+    ASSERT_OK(step_rows(twice, {1, 1}, {1, -3, 2, 7}));
+    ASSERT_OK(step_rows(summed, {1}, {3, 4}));
+    EXPECT_EQ(twice.handle.get("grad_norm"), 5);
+    EXPECT_TRUE(same_bits(twice.progress(), summed.progress())) << rule;
+    EXPECT_TRUE(same_bits(row_progress(twice, 0), first_row)) << rule;
+  }
+}
+
+TEST_P(Sparse, DuplicatesAreSummedInInputOrder) {
+  Training run(table("sgd", 1, {}, {{"lr", 1}}));
+  run.params[0] = Array(OPT_F32, kRows, 0);
+  ASSERT_OK(step_rows(run, {3, 1, 3, 1, 3, 1}, {1e18, 1, -1e18, 1e18, 1, -1e18}));
+  EXPECT_THAT(run.params[0].values(), testing::ElementsAre(0, 0, 0, -1, 0, 0));
+}
+
+TEST_P(Sparse, RowsShareTheNormOfDenseTensorsWholeOrInParts) {
+  Model model = table("sgd", 1, {{"clip_norm", 2.5}, {"loss_scale", 2}}, {{"lr", 1}});
+  model.groups[0].tensors.push_back({"dense", {1}});
+  for (const bool in_parts : {false, true}) {
+    Training run(model);
+    run.params = {Array(OPT_F32, kRows, 0), Array(OPT_F32, 1, 0)};
+    run.grads = {Array(OPT_F32, {2, 4}), Array(OPT_F32, 1, 8)};
+    const Rows rows = {4, 4};
+    const std::vector entries = {sparse(run.params[0], run.grads[0], rows), run.buffers()[1]};
+    ASSERT_OK(in_parts ? run.step_in_parts(entries) : run.handle.step(entries));
+    EXPECT_EQ(run.handle.get("grad_norm"), 5);
+    EXPECT_THAT(join(run.params).values(), testing::ElementsAre(0, 0, 0, 0, -1.5, 0, -2));
+  }
+}
+
+TEST_P(Sparse, TheRowsOfAColumnMajorTableAreItsLastDimension) {
+  Training run(Model{
+      {{"all", "sgd", {{"lr", 1}}, {{"table", {2, 3}, OPT_F32, OPT_F32, OPT_COLUMN_MAJOR, 1}}}}});
+  run.params[0] = Array(OPT_F32, 6, 0);
+  ASSERT_OK(step_rows(run, {2}, {1, 2}));
+  EXPECT_THAT(run.params[0].values(), testing::ElementsAre(0, 0, 0, 0, -1, -2));
+}
+
+TEST_P(Sparse, NarrowStateAndMasterWeightsOfOtherRowsStandStill) {
+  Training run(table("adam", 37, {}, {{"state_bits", 16}, {"master_weights", 1}}, OPT_BF16));
+  const Array start = run.params[0];
+  ASSERT_OK(step_rows(run, {2}, random_doubles(37, 1)));
+  const State before = row_progress(run, 2);
+  ASSERT_OK(step_rows(run, {1, 3}, random_doubles(74, 2)));
+  EXPECT_TRUE(same_bits(row_progress(run, 2), before));
+  EXPECT_TRUE(all_near(run.handle.state()["master"], start.values(), 1.1e-3));
+}
+
+TEST_P(Sparse, BadRowsChangeNothing) {
+  Training run(table("adam", 2));
+  ASSERT_OK(step_rows(run, {0}, {1, 2}));
+  const State before = run.snapshot();
+  for (const int64_t row : Rows{-1, kRows, INT64_MAX, INT64_MIN, int64_t{1} << 32}) {
+    EXPECT_THAT(step_rows(run, {0, row}, {1, 2, 3, 4}),
+                fails(OPT_ERR_ARGUMENT, std::to_string(row)));
+  }
+  EXPECT_THAT(step_rows(run, {0, 1}, {1, 2, 3}), fails(OPT_ERR_ARGUMENT, "table"));
+  EXPECT_THAT(step_rows(run, Rows(kMostRows + 1), std::vector<double>(2 * (kMostRows + 1))),
+              fails(OPT_ERR_ARGUMENT, "max_sparse_rows"));
+  EXPECT_THAT(step_rows(run, {0, 1}, {1, 2, 3, kNan}), fails(OPT_ERR_NONFINITE, "table"));
+  EXPECT_THAT(step_rows(run, {1, 1}, {1e19, 0, 1e19, 0}), fails(OPT_ERR_NONFINITE, "table"));
+  EXPECT_TRUE(same_bits(run.snapshot(), before));
+  EXPECT_OK(step_rows(run, Rows(kMostRows), std::vector<double>(2 * kMostRows)));
+
+  Training dense(one_vector("adam", 4));
+  EXPECT_THAT(step_rows(dense, {0}, {1}), fails(OPT_ERR_ARGUMENT, "max_sparse_rows"));
+}
+
+TEST_P(Sparse, NoRowsMoveNothing) {
+  Training run(table("adamw", 2));
+  const Array before = run.params[0];
+  const Rows unused = {0};
+  opt_buffers entry = sparse(run.params[0], run.grads[0], unused);
+  entry.row_count = entry.grad_count = 0;
+  ASSERT_OK(run.handle.step({entry}));
+  EXPECT_TRUE(same_bits(run.params[0], before));
+}
+
+TEST_P(Sparse, AnOverflowIsSkippedUnderDynamicScaling) {
+  Training run(table("adagrad", 1, {{"dynamic_loss_scale", 1}}, {}, OPT_F16));
+  const State before = run.progress();
+  ASSERT_OK(step_rows(run, {1, 2}, {1, kInf}));
+  EXPECT_EQ(run.handle.get("skipped"), 1);
+  EXPECT_TRUE(same_bits(run.progress(), before));
+}
+
+TEST(SparseDescription, WhatDoesNotCombineIsRefusedAtCreation) {
+  for (const std::string &rule : available_rules()) {
+    const bool takes_rows = std::count(kSparseRules.begin(), kSparseRules.end(), rule) > 0;
+    EXPECT_THAT(try_build(table(rule, 2)),
+                takes_rows ? succeeds() : fails(OPT_ERR_UNSUPPORTED, rule));
+  }
+  for (const opt_option &option : Options{{"ema_decay", 0.9}, {"swa", 1}, {"accumulate", 1}}) {
+    EXPECT_THAT(try_build(table("adam", 2, {option})), fails(OPT_ERR_UNSUPPORTED, "sparse"));
+  }
+  EXPECT_THAT(try_build(table("adam", 2, {}, {{"state_bits", 8}})),
+              fails(OPT_ERR_UNSUPPORTED, "sparse"));
+  EXPECT_THAT(try_build(table("sgd", 2, {}, {{"momentum", 0.9}})),
+              fails(OPT_ERR_UNSUPPORTED, "sparse"));
+
+  Model vast = table("adam", 4);
+  vast.groups[0].tensors[0].max_sparse_rows = SIZE_MAX;
+  EXPECT_NE(try_build(vast).status, OPT_OK);
+}
+
+}  // namespace
+}  // namespace optstep::test

@@ -1,0 +1,272 @@
+#include "robustness/random_calls.h"
+
+#include <functional>
+#include <limits>
+#include <optional>
+
+#include "api/builder.h"
+#include "api/training.h"
+#include "robustness/choices.h"
+#include "support/listing.h"
+#include "support/random.h"
+
+namespace optstep::test {
+namespace {
+
+constexpr double kInf = std::numeric_limits<double>::infinity();
+
+void require(bool condition, const std::string &complaint) {
+  if (!condition) throw std::logic_error(complaint);
+}
+
+bool tally(Tallies &tallies, const std::string &kind, const Outcome &outcome) {
+  require(outcome.status != OPT_ERR_INTERNAL, kind + ": " + outcome.message);
+  const bool succeeded = outcome.status == OPT_OK;
+  require(succeeded == outcome.message.empty(), kind + ": the message belies the status");
+  ++(succeeded ? tallies[kind].succeeded : tallies[kind].failed);
+  return succeeded;
+}
+
+double some_number(Choices &choose) {
+  if (choose.one_in(8)) return choose.any_double();
+  return choose.among<double>({1, 0.5, 0, 2, 8, 16, 1e30, -1, kInf, kInf - kInf});
+}
+
+opt_option some_option(Choices &choose, const std::vector<opt_option_info> &known) {
+  const opt_option_info option = choose.among(known);
+  if (choose.one_in(32)) return {"mistyped", 1};
+  if (choose.one_in(4)) return {option.name, some_number(choose)};
+  const double modest = (option.flags & OPT_OPTION_INTEGER) != 0 ? 1 : 0.5;
+  return {option.name, choose.among<double>({modest, modest, modest, option.min, option.max})};
+}
+
+Options some_options(Choices &choose, const std::vector<opt_option_info> &known) {
+  Options options(choose.below(4));
+  for (opt_option &option : options) option = some_option(choose, known);
+  return options;
+}
+
+Tensor some_tensor(Choices &choose) {
+  Tensor tensor{std::string(choose.one_in(32) ? 0 : 1, static_cast<char>('a' + choose.below(32)))};
+  tensor.shape.resize(choose.among<size_t>({2, 2, 2, 1, 0, 3}));
+  for (size_t &extent : tensor.shape) extent = choose.below(6);
+  if (choose.one_in(8)) tensor.shape.push_back(67);
+  if (choose.one_in(32)) tensor.shape.resize(choose.below(11), 1);
+  if (choose.one_in(32)) tensor.shape.push_back(SIZE_MAX);
+  const auto some_type = [&] { return static_cast<opt_type>(choose.count(4)); };
+  tensor.param_type = some_type();
+  tensor.grad_type = choose.one_in(4) ? some_type() : tensor.param_type;
+  tensor.layout = static_cast<opt_layout>(choose.count(2));
+  if (choose.one_in(4)) tensor.max_sparse_rows = choose.count(8);
+  return tensor;
+}
+
+// Returns what the builder accepted, which must build just as if nothing else had been offered.
+std::optional<Model> some_model(Choices &choose, Tallies &tallies) {
+  static const std::vector<std::string> rules = available_rules();
+  const Builder builder = new_builder();
+  Model model;
+  for (size_t groups = 1 + choose.below(3); groups > 0; --groups) {
+    Group group{std::to_string(choose.below(8)),
+                choose.one_in(4) ? choose.among({"sgd", "adam", "adagrad"}) : choose.among(rules)};
+    group.options = some_options(choose, group_options(group.rule));
+    if (tally(tallies, "add_group", add_group(builder, group.name, group.rule, group.options))) {
+      model.groups.push_back(group);
+    }
+    for (size_t tensors = 1 + choose.below(3); tensors > 0; --tensors) {
+      const Tensor tensor = some_tensor(choose);
+      const Outcome added = add_tensor(
+          builder, {tensor.name.c_str(), nullptr, tensor.shape.data(), tensor.shape.size(),
+                    tensor.param_type, tensor.grad_type, tensor.layout, tensor.max_sparse_rows});
+      if (tally(tallies, "add_tensor", added)) model.groups.back().tensors.push_back(tensor);
+    }
+  }
+  model.options = some_options(choose, handle_options());
+  for (const char *feature : {"accumulate", "dynamic_loss_scale"}) {
+    if (choose.one_in(3)) model.options.push_back({feature, 1});
+  }
+  opt_optimizer *opt = nullptr;
+  const Outcome built =
+      call(opt_builder_build, builder.get(), model.options.data(), model.options.size(), &opt);
+  opt_destroy(opt);
+  require(built.message == try_build(model).message, "a failed call changed the builder");
+  if (!tally(tallies, "build", built)) return std::nullopt;
+  return model;
+}
+
+opt_segment some_segment(Choices &choose) {
+  opt_segment segment = choose.among<opt_segment>({
+      {.curve = "constant"},
+      {.curve = "warmup", .to = 1},
+      {.curve = "linear", .to = 0.5},
+      {.curve = "cosine"},
+      {.curve = "polynomial", .power = some_number(choose)},
+      {.curve = "exponential", .factor = some_number(choose)},
+      {.curve = "step", .factor = 0.5, .period = choose.count(4)},
+      {.curve = "inverse_sqrt", .period = choose.count(4)},
+  });
+  segment.steps = choose.count(5);
+  segment.from = choose.one_in(4) ? some_number(choose) : 1;
+  segment.restarts = choose.count(3);
+  if (choose.one_in(4)) segment.growth = choose.count(4);
+  return segment;
+}
+
+// One handle, and the calls that can be made on it. Equal choices make equal calls.
+class Caller {
+ public:
+  Caller(const Model &model, Choices choices) : run_(model), choose_(choices) {}
+
+  const Choices &choices() const { return choose_; }
+  void skip_to(const Choices &choices) { choose_ = choices; }
+  State snapshot() const { return run_.snapshot(); }
+
+  std::pair<const char *, Outcome> call_something() {
+    opt_optimizer *opt = run_.raw();
+    const size_t tensor = choose_.count(run_.tensors.size());
+    const Group group = choose_.among(run_.model.groups);
+    const char *group_name = choose_.one_in(2) ? group.name.c_str() : nullptr;
+    switch (choose_.below(20)) {
+      case 0:
+      case 1:
+      case 2:
+        return {"step", run_.handle.step(some_buffers())};
+      case 3:
+        return {"accumulate", run_.accumulate(some_buffers(), some_number(choose_))};
+      case 4:
+      case 5:
+        return {"measure", part(opt_measure, tensor)};
+      case 6:
+      case 7:
+        return {"update", part(opt_update, tensor)};
+      case 8:
+      case 9:
+        return {"finish", run_.finish()};
+      case 10:
+        return {"discard", call(opt_discard, opt)};
+      case 11:
+        return {"set", set(group_options(group.rule), group_name)};
+      case 12:
+        return {"set", set(handle_options(), nullptr)};
+      case 13:
+        return {"set_schedule", schedule(group_name)};
+      case 14:
+        return {"set_step", call(opt_set_step, opt, choose_.count(9))};
+      case 15:
+        return {"write_state", write_some_state()};
+      case 16:
+        return {"reset_tensor", call(opt_reset_tensor, opt, tensor)};
+      case 17:
+        return {"sync_params", call(opt_sync_params, opt, tensor)};
+      case 18:
+        return {"reset", call(opt_reset, choose_.one_in(4) ? nullptr : opt)};
+      default:
+        return {"step", run_.step_accumulated()};
+    }
+  }
+
+ private:
+  std::vector<opt_buffers> some_buffers() {
+    run_.draw(choose_.below(4));
+    rows_.assign(run_.tensors.size(), {});
+    std::vector<opt_buffers> entries = run_.buffers();
+    for (size_t i = 0; i < entries.size(); ++i) {
+      if (choose_.one_in(run_.tensors[i].max_sparse_rows > 0 ? 2 : 64)) make_sparse(i, entries[i]);
+      if (entries[i].grad_count > 0 && choose_.one_in(8)) {
+        run_.grads[i].set(entries[i].grad_count - 1, some_number(choose_));
+      }
+      if (choose_.one_in(8)) entries[i].grads = nullptr;
+    }
+    if (choose_.one_in(8)) spoil(entries);
+    return entries;
+  }
+
+  void make_sparse(size_t index, opt_buffers &entry) {
+    const Tensor &tensor = run_.tensors[index];
+    if (tensor.shape.empty() || tensor.size() == 0) return;
+    const size_t height = tensor.layout == OPT_ROW_MAJOR ? tensor.shape[0] : tensor.shape.back();
+    std::vector<int64_t> &rows = rows_[index];
+    rows.resize(1 + choose_.below(4));
+    for (int64_t &row : rows) row = static_cast<int64_t>(choose_.count(height));
+    run_.grads[index] =
+        Array(tensor.grad_type, random_doubles(tensor.size() / height * rows.size(), 1));
+    entry = buffers(run_.params[index], run_.grads[index]);
+    entry.rows = rows.data();
+    entry.row_count = rows.size();
+  }
+
+  // In ways that the library can notice: it cannot know how much memory a pointer has behind it.
+  void spoil(std::vector<opt_buffers> &entries) {
+    opt_buffers &entry = entries[choose_.below(entries.size())];
+    switch (choose_.below(5)) {
+      case 0:
+        entry.params = nullptr;
+        break;
+      case 1:
+        entry.param_count = SIZE_MAX;
+        break;
+      case 2:
+        entry.grad_count = SIZE_MAX;
+        break;
+      case 3:
+        entry.grad_type ^= 1;
+        break;
+      default:
+        entries.emplace_back();
+    }
+  }
+
+  Outcome part(decltype(&opt_measure) function, size_t tensor) {
+    const std::vector<opt_buffers> entries = some_buffers();
+    return call(function, run_.raw(), tensor, &entries[tensor % entries.size()], kBuffersSize);
+  }
+
+  Outcome set(const std::vector<opt_option_info> &known, const char *group) {
+    const opt_option option = some_option(choose_, known);
+    return run_.handle.set(option.name, option.value, group);
+  }
+
+  Outcome schedule(const char *group) {
+    std::vector<opt_segment> segments(choose_.below(4));
+    for (opt_segment &segment : segments) segment = some_segment(choose_);
+    const char *name = choose_.among({"lr", "weight_decay", "momentum", "beta1"});
+    return set_schedule(run_.handle, name, segments, static_cast<int64_t>(choose_.count(4)), group);
+  }
+
+  Outcome write_some_state() {
+    const size_t tensor = choose_.below(run_.tensors.size());
+    State state = run_.handle.state(tensor);
+    auto &[name, values] = *std::next(state.begin(), choose_.below(state.size()));
+    std::fill(values.begin(), values.end(), 3);
+    if (!values.empty()) values.back() = some_number(choose_);
+    return write_state(run_.handle, tensor, name, values);
+  }
+
+  Training run_;
+  Choices choose_;
+  std::vector<std::vector<int64_t>> rows_;
+};
+
+}  // namespace
+
+// A twin is spared the calls that fail, so even a trace that cannot be read shows in the end.
+void make_random_calls(std::span<const uint8_t> bytes, Tallies &tallies) {
+  Choices choose(bytes);
+  const std::optional<Model> model = some_model(choose, tallies);
+  if (!model) return;
+  Caller caller(*model, choose);
+  Caller twin(*model, choose);
+  std::string history;
+  while (!caller.choices().exhausted()) {
+    const auto [kind, outcome] = caller.call_something();
+    history += std::string(kind) + ": " + outcome.message + "\n";
+    if (tally(tallies, kind, outcome)) {
+      require(twin.call_something().second.status == OPT_OK, history + "but the twin failed");
+    }
+    twin.skip_to(caller.choices());
+    const testing::AssertionResult same = same_bits(caller.snapshot(), twin.snapshot());
+    if (!same) throw std::logic_error(history + same.message());
+  }
+}
+
+}  // namespace optstep::test
