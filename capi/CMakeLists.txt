@@ -1,4 +1,4 @@
-add_library(optstep_capi OBJECT boundary.cpp listing.cpp opt.cpp)
+add_library(optstep_capi OBJECT boundary.cpp checkpoint.cpp listing.cpp opt.cpp)
 optstep_library_options(optstep_capi)
 target_include_directories(optstep_capi PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(optstep_capi PRIVATE optstep_dependencies)

@@ -40,6 +40,16 @@ else()
 endif()
 
 add_library(optstep_core OBJECT
+  checkpoint/checkpoint.cpp
+  checkpoint/fields.cpp
+  checkpoint/file.cpp
+  checkpoint/manifest.cpp
+  checkpoint/match.cpp
+  checkpoint/rebuild.cpp
+  checkpoint/safetensors.cpp
+  checkpoint/snapshot.cpp
+  checkpoint/staging.cpp
+  checkpoint/transfer.cpp
   optimizer/accumulator.cpp
   optimizer/arena.cpp
   optimizer/binder.cpp

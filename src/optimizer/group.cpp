@@ -38,6 +38,13 @@ bool Group::has_slot(const Slot &slot, std::size_t rank) const {
          (slot.without == nullptr || !is_on(slot.without));
 }
 
+bool Group::has_slots_that_need(std::string_view option) const {
+  return std::ranges::any_of(rule_->slots, [&](const Slot &slot) {
+    return slot.with != nullptr && slot.with == option &&
+           has_slots_for_[find_option(rule_->options, option).value()];
+  });
+}
+
 void Group::check_set(std::size_t option, double value) const {
   check_settable(rule_->options[option]);
   check_range(rule_->options[option], value, precision_);

@@ -37,6 +37,8 @@ class Group {
   [[nodiscard]] bool has_slot(const Slot &slot, std::size_t rank) const;
   // For a group that is yet to be given state: has the slots that this option needs when not 0.
   void reserve_slots_for(std::size_t option) { has_slots_for_.set(option); }
+  // Whether there is a slot that exists only for the sake of this option.
+  [[nodiscard]] bool has_slots_that_need(std::string_view option) const;
 
   // Each change is checked and made apart, so that several groups change together or not at all.
   void check_set(std::size_t option, double value) const;

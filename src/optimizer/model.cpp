@@ -82,10 +82,18 @@ void check_sparse(const TensorSpec &tensor, const Group &group) {
   refuse_if(tensor.shape.empty(), "rank 0");
   refuse_if(!rule.takes_sparse_rows, rule.name,
             "; use sgd, adagrad, rowwise_adagrad, adam or adamw");
-  refuse_if(find_option(rule.options, "momentum") && group.value_of("momentum") != 0, "momentum");
+  refuse_if(group.has_slots_that_need("momentum"), "momentum");
   refuse_if(group["state_bits"] == 8, "state_bits 8");
   require(tensor.max_sparse_rows <= INT_MAX, Status::argument, tensor.name,
           "max_sparse_rows must be below 2^31, not ", tensor.max_sparse_rows);
+}
+
+// Fails unless the group can serve the tensor.
+void fit(Group &group, const TensorSpec &tensor) {
+  check_formats(tensor, group);
+  if (group.rule().scope == Scope::matrix) check_matrix(tensor, group.rule());
+  if (tensor.max_sparse_rows != 0) check_sparse(tensor, group);
+  if (tensor.param_format != Format::f64) group.serve_float();
 }
 
 bool has_narrow_slot(const TensorSpec &tensor, const Group &group) {
@@ -139,14 +147,15 @@ void Model::add_tensor(const TensorRequest &request) {
 
   const std::size_t group_index = tensor.group;
   Group group = groups_[group_index];
-  check_formats(tensor, group);
-  if (group.rule().scope == Scope::matrix) check_matrix(tensor, group.rule());
-  if (tensor.max_sparse_rows != 0) check_sparse(tensor, group);
-  if (tensor.param_format != Format::f64) group.serve_float();
+  fit(group, tensor);
 
   insert(request.name, std::move(tensor), tensors_, tensor_index_);
   groups_[group_index] = std::move(group);
   elements_ += size;
+}
+
+void Model::refit_groups() {
+  for (const TensorSpec &tensor : tensors_) fit(groups_[tensor.group], tensor);
 }
 
 void Model::check_complete(const Settings &settings) const {

@@ -47,6 +47,9 @@ class Model {
   void add_group(std::string_view name, std::string_view rule, std::span<const Choice> choices);
   void add_tensor(const TensorRequest &request);
 
+  // After groups were replaced by others of the same names and rules.
+  void refit_groups();
+
   // What only the whole description can show.
   void check_complete(const Settings &settings) const;
 

@@ -1,0 +1,109 @@
+#include "checkpoint/checkpoint.hpp"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "checkpoint/file.hpp"
+#include "checkpoint/snapshot.hpp"
+#include "checkpoint/staging.hpp"
+
+namespace optstep::checkpoint {
+namespace {
+
+// A pointer for each tensor, or none at all.
+std::vector<void *> params_in(BufferList buffers, const Optimizer &optimizer, bool needs_all) {
+  std::vector<void *> params;
+  if (buffers.count == 0) return params;
+  const BufferChecker checker(optimizer.model(), optimizer.store().tensors(), Use::params);
+  checker.for_each(buffers, [&](std::size_t index, const Buffers &checked) {
+    if (needs_all) checker.require_params(index, checked);
+    params.push_back(checked.params);
+  });
+  return params;
+}
+
+class Saving {
+ public:
+  Saving(const Optimizer &optimizer, BufferList buffers) {
+    optimizer.require_between_steps("save");
+    snapshot_ = take_snapshot(optimizer, params_in(buffers, optimizer, true));
+    data_bytes_ = lay_out(snapshot_.manifest);
+  }
+
+  void add_checksums(const Team &team) {
+    const Checksums checksums = hash_shares(snapshot_.manifest, snapshot_.shares, team);
+    for (std::size_t i = 0; i < checksums.size(); ++i)
+      snapshot_.manifest.arrays[i].checksum = checksums[i];
+  }
+
+  // Returns the length of the whole checkpoint.
+  std::size_t encode() {
+    header_ = encode_header(to_header(snapshot_.manifest));
+    return header_.size() + data_bytes_;
+  }
+
+  void write(const Sink &sink) const {
+    write_shares(snapshot_.manifest, snapshot_.shares, sink, header_.size());
+    sink(0, std::as_bytes(std::span(header_)));
+  }
+
+ private:
+  Snapshot snapshot_;
+  std::uint64_t data_bytes_ = 0;
+  std::string header_;
+};
+
+std::size_t load(Optimizer &optimizer, const Source &source, LoadMode mode, BufferList buffers) {
+  optimizer.require_between_steps("load");
+  const std::vector<void *> params = params_in(buffers, optimizer, !mode.is_matching);
+  ParsedHeader parsed = read_header(source);
+  const Manifest manifest = from_header(std::move(parsed.header));
+  Staging staging(optimizer, manifest, mode, params);
+  verify(manifest, read_shares(manifest, staging.shares(), source, parsed.bytes,
+                               optimizer.kernels(), optimizer.team()));
+  return staging.commit(optimizer);
+}
+
+}  // namespace
+
+void save_file(const Optimizer &optimizer, const char *path, BufferList buffers) {
+  Saving saving(optimizer, buffers);
+  Replacement file(path);
+  saving.add_checksums(optimizer.team());
+  saving.encode();
+  saving.write(file.sink());
+  file.commit();
+}
+
+std::size_t measure(const Optimizer &optimizer, BufferList buffers) {
+  return Saving(optimizer, buffers).encode();
+}
+
+std::size_t save_memory(const Optimizer &optimizer, std::span<std::byte> out, BufferList buffers) {
+  Saving saving(optimizer, buffers);
+  saving.add_checksums(optimizer.team());
+  const std::size_t length = saving.encode();
+  if (length > out.size()) {
+    fail(Status::argument, "the checkpoint has ", length, " bytes, but capacity is ", out.size());
+  }
+  saving.write([out](std::uint64_t offset, std::span<const std::byte> bytes) {
+    std::ranges::copy(bytes, out.subspan(offset).begin());
+  });
+  return length;
+}
+
+std::size_t load_file(Optimizer &optimizer, const char *path, LoadMode mode, BufferList buffers) {
+  return load(optimizer, InputFile(path).source(), mode, buffers);
+}
+
+std::size_t load_memory(Optimizer &optimizer, std::span<const std::byte> data, LoadMode mode,
+                        BufferList buffers) {
+  const auto read = [data](std::uint64_t offset, std::span<std::byte> out) {
+    std::ranges::copy(data.subspan(offset, out.size()), out.begin());
+  };
+  return load(optimizer, {data.size(), read}, mode, buffers);
+}
+
+}  // namespace optstep::checkpoint

@@ -1,0 +1,22 @@
+// Saving and loading a whole handle. An empty list of buffers leaves the parameters out.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "checkpoint/match.hpp"
+#include "optimizer/optimizer.hpp"
+
+namespace optstep::checkpoint {
+
+void save_file(const Optimizer &optimizer, const char *path, BufferList buffers);
+// These two return the checkpoint's length.
+std::size_t measure(const Optimizer &optimizer, BufferList buffers);
+std::size_t save_memory(const Optimizer &optimizer, std::span<std::byte> out, BufferList buffers);
+
+// These two return the number of tensors taken.
+std::size_t load_file(Optimizer &optimizer, const char *path, LoadMode mode, BufferList buffers);
+std::size_t load_memory(Optimizer &optimizer, std::span<const std::byte> data, LoadMode mode,
+                        BufferList buffers);
+
+}  // namespace optstep::checkpoint

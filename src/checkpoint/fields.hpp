@@ -1,0 +1,74 @@
+// The text of a metadata value: `name=value` fields with spaces between. No locale affects it.
+#pragma once
+
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "optimizer/error.hpp"
+
+namespace optstep::checkpoint {
+
+// With commas between.
+std::string join(std::span<const std::size_t> numbers);
+
+// Always 16 digits, so that a header's length is known before its checksums are.
+std::string hexadecimal(std::uint64_t number);
+
+template <class Value>
+void add_field(std::string &text, std::string_view name, const Value &value) {
+  if (!text.empty()) text += ' ';
+  text.append(name) += '=';
+  append(text, value);
+}
+
+// Removes the text up to the first separator, and the separator, and returns that text.
+std::string_view take_until(char separator, std::string_view &text);
+
+class Fields {
+ public:
+  using Field = std::pair<std::string_view, std::string_view>;
+
+  // `key` is for messages. Both strings must outlive this.
+  Fields(std::string_view key, std::string_view text);
+
+  // These remove a field, and all but the first fail if it is missing.
+  std::optional<std::string_view> take_optional(std::string_view name);
+  std::string_view take_text(std::string_view name);
+  bool take_switch(std::string_view name);
+  std::vector<std::size_t> take_list(std::string_view name);
+  template <class T>
+  T take(std::string_view name) {
+    return parse<T>({name, take_text(name)});
+  }
+
+  [[nodiscard]] std::span<const Field> rest() const { return fields_; }
+  // Fails if a field is left.
+  void finish() const;
+
+  template <class T, class... Base>
+  [[nodiscard]] T parse(const Field &field, Base... base) const {
+    T value{};
+    const char *end = field.second.data() + field.second.size();
+    const auto result = std::from_chars(field.second.data(), end, value, base...);
+    if (result.ec != std::errc() || result.ptr != end) fail_field(field.first, "is malformed");
+    return value;
+  }
+
+  [[noreturn]] void fail_field(std::string_view name, std::string_view problem) const;
+
+ private:
+  std::string_view key_;
+  std::vector<Field> fields_;
+};
+
+// For a name in a sound file that this library does not know.
+[[noreturn]] void fail_newer(std::string_view kind, std::string_view name);
+
+}  // namespace optstep::checkpoint

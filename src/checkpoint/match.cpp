@@ -1,0 +1,70 @@
+#include "checkpoint/match.hpp"
+
+#include <map>
+#include <string_view>
+
+#include "checkpoint/fields.hpp"
+
+namespace optstep::checkpoint {
+namespace {
+
+std::string_view name_of(const TensorSpec &tensor) { return tensor.name; }
+std::string_view name_of(const Group &group) { return group.name(); }
+
+std::string bracketed(const Shape &shape) { return concatenate("[", join(shape), "]"); }
+
+std::string contrast(std::string_view what, const auto &saved, const auto &own) {
+  return concatenate("has ", what, " ", saved, " in the checkpoint but ", own, " in the handle");
+}
+
+// difference(item, record) says why the two are no pair, or is empty.
+template <class Item, class Record, class Difference>
+std::vector<const Record *> pair_up(std::string_view kind, std::span<const Item> items,
+                                    const std::vector<Record> &records, bool is_matching,
+                                    const Difference &difference) {
+  std::map<std::string_view, const Record *> unpaired;
+  for (const Record &record : records) unpaired.emplace_hint(unpaired.end(), record.name, &record);
+  std::vector<const Record *> pairs;
+  pairs.reserve(items.size());
+  for (const Item &item : items) {
+    const auto found = unpaired.extract(name_of(item));
+    const std::string why = found ? difference(item, *found.mapped()) : "is not in the checkpoint";
+    if (!why.empty() && !is_matching)
+      fail(Status::mismatch, kind, " ", Quoted{name_of(item)}, " ", why);
+    pairs.push_back(why.empty() ? found.mapped() : nullptr);
+  }
+  if (!unpaired.empty() && !is_matching) {
+    fail(Status::mismatch, kind, " ", Quoted{unpaired.begin()->first},
+         " is in the checkpoint but not in the handle");
+  }
+  return pairs;
+}
+
+std::string rule_difference(const Group &group, const GroupRecord &record) {
+  if (record.rule == group.rule().name) return "";
+  return contrast("the rule", Quoted{record.rule}, Quoted{group.rule().name});
+}
+
+}  // namespace
+
+Match match(const Model &model, const Manifest &manifest, LoadMode mode) {
+  const auto difference = [&](const TensorSpec &tensor, const TensorRecord &record) {
+    const Group &group = model.groups()[tensor.group];
+    const GroupRecord &saved_group = manifest.groups[record.group];
+    if (record.shape != tensor.shape) {
+      return contrast("the shape", bracketed(record.shape), bracketed(tensor.shape));
+    }
+    std::string why = rule_difference(group, saved_group);
+    if (!why.empty() || mode.is_state_only || mode.is_matching) return why;
+    if (saved_group.name == group.name()) return why;
+    return contrast("the group", Quoted{saved_group.name}, Quoted{group.name()});
+  };
+  Match pairs{pair_up("tensor", model.tensors(), manifest.tensors, mode.is_matching, difference)};
+  if (!mode.is_state_only) {
+    pairs.groups =
+        pair_up("group", model.groups(), manifest.groups, mode.is_matching, rule_difference);
+  }
+  return pairs;
+}
+
+}  // namespace optstep::checkpoint

@@ -1,0 +1,193 @@
+#include "checkpoint/safetensors.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <bitset>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "checkpoint/fields.hpp"
+#include "optimizer/model.hpp"
+
+namespace optstep::checkpoint {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Json = nlohmann::json;
+
+constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
+constexpr std::string_view kMetadata = "__metadata__";
+
+std::string quote(const std::string &text) { return Json(text).dump(); }
+
+// Takes the one structure that a header may have, three levels deep, and stops at anything else.
+// A tree of the whole header would be many times its size, and allocates even to be destroyed.
+class HeaderParser final : public Json::json_sax_t {
+ public:
+  explicit HeaderParser(Header &header) : header_(header) {}
+
+  bool start_object(std::size_t /*size*/) override {
+    if (place_ == Place::outside) return move_to(Place::top);
+    if (place_ != Place::top) return false;
+    if (key_ == kMetadata) return !std::exchange(has_metadata_, true) && move_to(Place::metadata);
+    header_.entries.push_back({.key = key_});
+    seen_.reset();
+    return move_to(Place::entry);
+  }
+
+  bool end_object() override {
+    return (place_ != Place::entry || seen_.all()) && move_to(Place::top);
+  }
+
+  bool key(std::string &key) override {
+    key_ = key;
+    return true;
+  }
+
+  bool string(std::string &value) override {
+    if (place_ == Place::metadata) {
+      header_.metadata.emplace_back(key_, value);
+      return true;
+    }
+    if (!begins_field(0, "dtype")) return false;
+    header_.entries.back().dtype = value;
+    return true;
+  }
+
+  bool start_array(std::size_t /*size*/) override {
+    list_.clear();
+    return (begins_field(1, "shape") || begins_field(2, "data_offsets")) && move_to(Place::list);
+  }
+
+  bool number_unsigned(std::uint64_t value) override {
+    list_.push_back(value);
+    return place_ == Place::list && list_.size() <= Model::kMaxRank;
+  }
+
+  bool end_array() override {
+    Entry &entry = header_.entries.back();
+    if (key_ == "shape") {
+      entry.shape = list_;
+    } else if (list_.size() == 2 && list_[0] <= list_[1]) {
+      entry.begin = list_[0];
+      entry.end = list_[1];
+    } else {
+      return false;
+    }
+    return move_to(Place::entry);
+  }
+
+  bool null() override { return false; }
+  bool boolean(bool /*value*/) override { return false; }
+  bool number_integer(std::int64_t /*value*/) override { return false; }
+  bool number_float(double /*value*/, const std::string & /*text*/) override { return false; }
+  bool binary(Json::binary_t & /*value*/) override { return false; }
+
+  bool parse_error(std::size_t position, const std::string & /*token*/,
+                   const Json::exception & /*error*/) override {
+    fail_damaged("its header is not valid JSON at byte ", position);
+  }
+
+  [[nodiscard]] const std::string &last_key() const { return key_; }
+
+ private:
+  enum class Place { outside, top, metadata, entry, list };
+
+  bool move_to(Place place) {
+    place_ = place;
+    return true;
+  }
+
+  bool begins_field(std::size_t field, std::string_view name) {
+    if (place_ != Place::entry || key_ != name || seen_[field]) return false;
+    seen_.set(field);
+    return true;
+  }
+
+  Header &header_;
+  Place place_ = Place::outside;
+  bool has_metadata_ = false;
+  std::string key_;
+  std::bitset<3> seen_;  // the fields of the current entry
+  Shape list_;
+};
+
+template <class... Parts>
+[[noreturn]] void fail_truncated(const Source &source, const Parts &...parts) {
+  fail(Status::corrupt, "the checkpoint is truncated: it has ", source.size, " bytes, ", parts...);
+}
+
+std::uint64_t read_length(const Source &source) {
+  std::array<char, kLengthBytes + 1> start{};
+  if (source.size < start.size()) fail_truncated(source, "too few for a header");
+  source.read(0, std::as_writable_bytes(std::span(start)));
+  if (start.back() != '{') {
+    fail(Status::corrupt, "not an optstep checkpoint: it does not begin as safetensors files do");
+  }
+  std::uint64_t length = 0;
+  std::memcpy(&length, start.data(), kLengthBytes);
+  if (length > kMaxHeaderBytes) {
+    fail_damaged("its header claims ", length, " bytes, and the limit is ", kMaxHeaderBytes);
+  }
+  if (length > source.size - kLengthBytes) fail_truncated(source, "and a header of ", length);
+  return length;
+}
+
+void check_coverage(const ParsedHeader &parsed, const Source &source) {
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> extents;
+  extents.reserve(parsed.header.entries.size());
+  for (const Entry &entry : parsed.header.entries) extents.emplace_back(entry.begin, entry.end);
+  std::ranges::sort(extents);
+  std::uint64_t covered = 0;
+  for (const auto &[begin, end] : extents) {
+    if (begin != covered) fail_damaged("its data has a gap or an overlap at offset ", covered);
+    covered = end;
+  }
+  const std::uint64_t present = source.size - parsed.bytes;
+  if (covered > present) fail_truncated(source, covered - present, " too few");
+  if (covered < present) fail_damaged(present - covered, " bytes follow its data");
+}
+
+}  // namespace
+
+std::string encode_header(const Header &header) {
+  std::string text(kLengthBytes, '\0');
+  const auto add = [&](const auto &...parts) { (append(text, parts), ...); };
+  add("{\"", kMetadata, "\":{");
+  const char *comma = "";
+  for (const auto &[key, value] : header.metadata) {
+    add(std::exchange(comma, ","), quote(key), ":", quote(value));
+  }
+  add("}");
+  for (const Entry &entry : header.entries) {
+    add(",", quote(entry.key), R"(:{"dtype":")", entry.dtype, R"(","shape":[)", join(entry.shape),
+        R"(],"data_offsets":[)", entry.begin, ",", entry.end, "]}");
+  }
+  add("}");
+  text.resize(round_up(text.size(), kLengthBytes), ' ');
+  const std::uint64_t length = text.size() - kLengthBytes;
+  if (length > kMaxHeaderBytes) {
+    fail(Status::unsupported, "the names and notes need a header of ", length,
+         " bytes, and the limit is ", kMaxHeaderBytes);
+  }
+  std::memcpy(text.data(), &length, kLengthBytes);
+  return text;
+}
+
+ParsedHeader read_header(const Source &source) {
+  std::string text(read_length(source), '\0');
+  source.read(kLengthBytes, std::as_writable_bytes(std::span(text)));
+  // The parser would take it for the end.
+  if (text.find('\0') != std::string::npos) fail_damaged("its header holds a zero byte");
+  ParsedHeader parsed{.bytes = kLengthBytes + text.size()};
+  HeaderParser parser(parsed.header);
+  if (!Json::sax_parse(text, &parser)) {
+    fail_damaged("its header departs from safetensors at ", Quoted{parser.last_key()});
+  }
+  check_coverage(parsed, source);
+  return parsed;
+}
+
+}  // namespace optstep::checkpoint

@@ -1,0 +1,227 @@
+#include "checkpoint/transfer.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <exception>
+#include <mutex>
+#include <tuple>
+
+#include "optimizer/convert.hpp"
+
+namespace optstep::checkpoint {
+namespace {
+
+static_assert(kChunk == 4096 && kBlock == 256, "the format fixes both");
+
+// So much is moved at a time: enough to hide a system call, and still in L2 when it is hashed.
+constexpr std::size_t kRunBytes = std::size_t{256} << 10U;
+// Transfers below this size go through a buffer, to share a system call with their neighbours.
+constexpr std::size_t kDirectBytes = std::size_t{32} << 10U;
+
+Array advanced(const Array &array, std::size_t elements) {
+  if (array.data == nullptr) return array;
+  return {array.at(elements), array.format,
+          array.bases == nullptr ? nullptr : array.bases + elements / kBlock};
+}
+
+// `stored` holds the share as the file does.
+std::uint64_t hash(const Share &share, const Array &stored) {
+  std::uint64_t sum = 0;
+  for_each_chunk(0, share.count, [&](std::size_t first, std::size_t count) {
+    const Array piece = advanced(stored, first);
+    const std::uint64_t seed = (share.begin + first) / kChunk;
+    sum += XXH3_64bits_withSeed(piece.data, count * size_of(piece.format), seed);
+    if (piece.bases != nullptr) sum += XXH3_64bits_withSeed(piece.bases, bases_bytes(count), seed);
+  });
+  return sum;
+}
+
+// A share of at most kRunBytes.
+struct Run {
+  Share share;
+  std::uint64_t offset;
+  std::size_t work_before = 0;
+  std::uint64_t checksum = 0;
+};
+
+// In the order of the file.
+std::vector<Run> cut_into_runs(const Manifest &manifest, std::span<const Share> shares) {
+  std::vector<Run> runs;
+  runs.reserve(shares.size());
+  for (const Share &share : shares) {
+    const ArrayRecord &array = manifest.arrays[share.array];
+    const std::size_t width = size_of(array.format);
+    for (std::size_t done = 0; done < share.count; done += kRunBytes / width) {
+      runs.push_back({{share.array, advanced(share.memory, done), share.begin + done,
+                       std::min(kRunBytes / width, share.count - done)},
+                      array.offset + (share.begin + done) * width});
+    }
+  }
+  std::ranges::sort(runs, {}, &Run::offset);
+  return runs;
+}
+
+// Gives each thread a stretch of the runs, for `work` to set their checksums. `work` may throw.
+template <class Work>
+Checksums share_runs(const Manifest &manifest, std::span<const Share> shares, const Team &team,
+                     const Work &work) {
+  std::vector<Run> runs = cut_into_runs(manifest, shares);
+  std::size_t total = 0;
+  for (Run &run : runs) run.work_before = std::exchange(total, total + run.share.count);
+  std::mutex mutex;
+  std::exception_ptr failure;
+  team.share(total, total, [&](std::size_t begin, std::size_t end) {
+    try {
+      work(std::span(std::ranges::lower_bound(runs, begin, {}, &Run::work_before),
+                     std::ranges::lower_bound(runs, end, {}, &Run::work_before)));
+    } catch (...) {
+      const std::scoped_lock lock(mutex);
+      failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+  Checksums checksums(manifest.arrays.size());
+  for (const Run &run : runs) checksums[run.share.array] += run.checksum;
+  return checksums;
+}
+
+class BufferedWriter {
+ public:
+  explicit BufferedWriter(const Sink &sink) : sink_(sink) {}
+
+  void write(std::uint64_t offset, const void *data, std::size_t size) {
+    const std::span bytes(static_cast<const std::byte *>(data), size);
+    if (size >= kDirectBytes) return sink_(offset, bytes);
+    if (offset != offset_ + buffer_.size() || buffer_.size() + size > kRunBytes) {
+      flush();
+      offset_ = offset;
+    }
+    buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());
+  }
+
+  void flush() {
+    if (!buffer_.empty()) sink_(offset_, buffer_);
+    buffer_.clear();
+  }
+
+ private:
+  const Sink &sink_;
+  std::uint64_t offset_ = 0;
+  std::vector<std::byte> buffer_;
+};
+
+class BufferedReader {
+ public:
+  explicit BufferedReader(const Source &source) : source_(source) {}
+
+  void read(std::uint64_t offset, void *out, std::size_t size) {
+    const bool is_buffered = offset >= offset_ && offset + size <= offset_ + buffer_.size();
+    if (!is_buffered) {
+      // Reading ahead pays only while reads follow each other.
+      if (size >= kDirectBytes || offset != next_) {
+        next_ = offset + size;
+        return source_.read(offset, {static_cast<std::byte *>(out), size});
+      }
+      buffer_.resize(std::min<std::uint64_t>(2 * kDirectBytes, source_.size - offset));
+      source_.read(offset_ = offset, buffer_);
+    }
+    std::memcpy(out, &buffer_[offset - offset_], size);
+    next_ = offset + size;
+  }
+
+ private:
+  const Source &source_;
+  std::uint64_t offset_ = 0;  // of the buffer
+  std::uint64_t next_ = 0;    // where the last read ended
+  std::vector<std::byte> buffer_;
+};
+
+// Room for a run that is converted, or only hashed.
+class Landing {
+ public:
+  Array as(Format format) {
+    values_.resize(kRunBytes / sizeof(double));
+    return {values_.data(), format, size_of(format) == 1 ? bases_.data() : nullptr};
+  }
+
+  [[nodiscard]] bool overflows_float(std::size_t count) const {
+    return std::ranges::any_of(std::span(values_).first(count), [](double value) {
+      return std::isfinite(value) && std::abs(value) > kSaturated<float>;
+    });
+  }
+
+ private:
+  std::vector<double> values_;
+  std::array<std::uint16_t, kRunBytes / kBlock> bases_{};
+};
+
+std::string name_of(const Manifest &manifest, const ArrayRecord &array) {
+  return concatenate(Quoted{array.name}, " of tensor ",
+                     Quoted{manifest.tensors[array.tensor].name});
+}
+
+}  // namespace
+
+Checksums hash_shares(const Manifest &manifest, std::span<const Share> shares, const Team &team) {
+  return share_runs(manifest, shares, team, [](std::span<Run> runs) {
+    for (Run &run : runs) run.checksum = hash(run.share, run.share.memory);
+  });
+}
+
+void write_shares(const Manifest &manifest, std::span<const Share> shares, const Sink &sink,
+                  std::uint64_t header_bytes) {
+  std::vector<std::tuple<std::uint64_t, const void *, std::size_t>> parts;
+  for (const auto &[index, memory, begin, count] : shares) {
+    const ArrayRecord &array = manifest.arrays[index];
+    const std::size_t width = size_of(array.format);
+    if (count == 0) continue;
+    parts.emplace_back(array.offset + begin * width, memory.data, count * width);
+    if (!array.has_bases()) continue;
+    parts.emplace_back(array.bases_offset + bases_bytes(begin), memory.bases, bases_bytes(count));
+  }
+  std::ranges::sort(parts);
+  BufferedWriter writer(sink);
+  for (const auto &[offset, data, size] : parts) writer.write(header_bytes + offset, data, size);
+  writer.flush();
+}
+
+Checksums read_shares(const Manifest &manifest, std::span<const Share> shares, const Source &source,
+                      std::uint64_t header_bytes, const Kernels &kernels, const Team &team) {
+  return share_runs(manifest, shares, team, [&](std::span<Run> runs) {
+    BufferedReader elements(source);
+    BufferedReader bases(source);
+    Landing landing;
+    for (Run &run : runs) {
+      const auto &[index, memory, begin, count] = run.share;
+      const ArrayRecord &array = manifest.arrays[index];
+      const bool is_direct = memory.data != nullptr && memory.format == array.format;
+      const Array stored = is_direct ? memory : landing.as(array.format);
+      elements.read(header_bytes + run.offset, stored.data, count * size_of(array.format));
+      if (array.has_bases()) {
+        bases.read(header_bytes + array.bases_offset + bases_bytes(begin), stored.bases,
+                   bases_bytes(count));
+      }
+      run.checksum = hash(run.share, stored);
+      if (is_direct || memory.data == nullptr) continue;
+      if (array.format == Format::f64 && landing.overflows_float(count)) {
+        fail(Status::mismatch, name_of(manifest, array), " is too large for float state");
+      }
+      convert(kernels, stored, memory, 0, count);
+    }
+  });
+}
+
+void verify(const Manifest &manifest, const Checksums &checksums) {
+  for (std::size_t i = 0; i < checksums.size(); ++i) {
+    const ArrayRecord &array = manifest.arrays[i];
+    if (checksums[i] != array.checksum)
+      fail_damaged(name_of(manifest, array), " fails its checksum");
+  }
+}
+
+}  // namespace optstep::checkpoint
