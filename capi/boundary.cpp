@@ -1,7 +1,6 @@
 #include "boundary.hpp"
 
 #include <algorithm>
-#include <new>
 #include <span>
 
 namespace optstep::capi {
@@ -22,28 +21,15 @@ static_assert(Status{OPT_ERR_NONFINITE} == Status::nonfinite &&
               Status{OPT_ERR_INTERNAL} == Status::internal);
 static_assert(OPT_ALL_TENSORS == kAllTensors && OPT_FOREVER == kForever);
 
-opt_status report(opt_error *error, Status status, std::string_view message) {
+}  // namespace
+
+opt_status report_exception(opt_error *error) noexcept {
+  const auto [status, message] = current_failure();
   if (error != nullptr) {
     const std::string_view kept = utf8_prefix(message, sizeof error->message - 1);
     *std::ranges::copy(kept, std::begin(error->message)).out = '\0';
   }
   return static_cast<opt_status>(status);
-}
-
-}  // namespace
-
-opt_status report_exception(opt_error *error) noexcept {
-  try {
-    throw;
-  } catch (const Error &e) {
-    return report(error, e.status(), e.what());
-  } catch (const std::bad_alloc &) {
-    return report(error, Status::memory, "out of memory");
-  } catch (const std::exception &e) {
-    return report(error, Status::internal, e.what());
-  } catch (...) {
-    return report(error, Status::internal, "unknown exception");
-  }
 }
 
 void check_larger_structs(const void *structs, std::size_t count, std::size_t given,

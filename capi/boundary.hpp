@@ -56,6 +56,16 @@ inline std::string_view text(const char *string, const char *name) {
 inline Optimizer &core(opt_optimizer *opt) { return required(opt, "opt").core; }
 inline const Optimizer &core(const opt_optimizer *opt) { return required(opt, "opt").core; }
 
+// For a call that would be wrong on a share of a model.
+template <class Handle>
+auto &unsharded(Handle *opt, const char *collective) {
+  if (core(opt).peers()) {
+    fail(Status::unsupported, "this handle holds one rank's share; call ", collective,
+         " on every rank");
+  }
+  return core(opt);
+}
+
 // A caller built against a newer header passes larger structs, whose new fields must be unused.
 void check_larger_structs(const void *structs, std::size_t count, std::size_t given,
                           std::size_t known, const char *name);

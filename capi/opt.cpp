@@ -27,7 +27,8 @@ opt_status opt_create(const char *rule, size_t n, const opt_option *options, siz
 
 opt_status opt_step(opt_optimizer *opt, float *params, const float *grads, size_t n,
                     opt_error *error) {
-  return guarded(error, [&] { core(opt).step(required(params, n, "params"), grads, n); });
+  return guarded(
+      error, [&] { unsharded(opt, "opt_mpi_step").step(required(params, n, "params"), grads, n); });
 }
 
 opt_status opt_set(opt_optimizer *opt, const char *name, double value, opt_error *error) {
@@ -114,28 +115,35 @@ opt_status opt_group_get(const opt_optimizer *opt, const char *group, const char
 
 opt_status opt_step_tensors(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
                             size_t struct_size, opt_error *error) {
-  return guarded(error, [&] { core(opt).step(buffer_list(buffers, count, struct_size)); });
+  return guarded(error, [&] {
+    unsharded(opt, "opt_mpi_step").step(buffer_list(buffers, count, struct_size));
+  });
 }
 
 opt_status opt_measure(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
                        size_t struct_size, opt_error *error) {
-  return guarded(error,
-                 [&] { core(opt).measure(tensor, buffer_list(buffers, 1, struct_size)[0]); });
+  return guarded(error, [&] {
+    unsharded(opt, "opt_mpi_step").measure(tensor, buffer_list(buffers, 1, struct_size)[0]);
+  });
 }
 
 opt_status opt_update(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
                       size_t struct_size, opt_error *error) {
-  return guarded(error, [&] { core(opt).update(tensor, buffer_list(buffers, 1, struct_size)[0]); });
+  return guarded(error, [&] {
+    unsharded(opt, "opt_mpi_step").update(tensor, buffer_list(buffers, 1, struct_size)[0]);
+  });
 }
 
 opt_status opt_finish(opt_optimizer *opt, opt_error *error) {
-  return guarded(error, [&] { core(opt).finish(); });
+  return guarded(error, [&] { unsharded(opt, "opt_mpi_step").finish(); });
 }
 
 opt_status opt_accumulate(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
                           size_t struct_size, double weight, opt_error *error) {
-  return guarded(error,
-                 [&] { core(opt).accumulate(buffer_list(buffers, count, struct_size), weight); });
+  return guarded(error, [&] {
+    unsharded(opt, "opt_mpi_accumulate")
+        .accumulate(buffer_list(buffers, count, struct_size), weight);
+  });
 }
 
 opt_status opt_discard(opt_optimizer *opt, opt_error *error) {
@@ -145,8 +153,9 @@ opt_status opt_discard(opt_optimizer *opt, opt_error *error) {
 opt_status opt_eval_tensor(const opt_optimizer *opt, size_t tensor, const void *params, void *out,
                            opt_type type, size_t n, opt_error *error) {
   return guarded(error, [&] {
-    core(opt).evaluate(tensor, view_of(required(params, n, "params"), Format{type}),
-                       required(out, n, "out"), n);
+    unsharded(opt, "opt_mpi_eval")
+        .evaluate(tensor, view_of(required(params, n, "params"), Format{type}),
+                  required(out, n, "out"), n);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <new>
 #include <numeric>
 
 namespace optstep {
@@ -30,6 +31,20 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
+
+Failure current_failure() noexcept {
+  try {
+    throw;
+  } catch (const Error &e) {
+    return {e.status(), e.what()};
+  } catch (const std::bad_alloc &) {
+    return {Status::memory, "out of memory"};
+  } catch (const std::exception &e) {
+    return {Status::internal, e.what()};
+  } catch (...) {
+    return {Status::internal, "unknown exception"};
+  }
+}
 
 std::string_view utf8_prefix(std::string_view text, std::size_t bytes) {
   if (text.size() <= bytes) return text;

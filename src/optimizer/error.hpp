@@ -38,6 +38,14 @@ class Error : public std::runtime_error {
   Status status_;
 };
 
+struct Failure {
+  Status status;
+  const char *message;
+};
+
+// Of the exception in flight, and good for as long as that is.
+Failure current_failure() noexcept;
+
 // A caller's string in a message: quoted, and cut so that it cannot crowd out the rest.
 struct Quoted {
   std::string_view text;

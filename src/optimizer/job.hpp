@@ -7,6 +7,7 @@
 #include <span>
 
 #include "optimizer/model.hpp"
+#include "optimizer/peers.hpp"
 #include "optimizer/team.hpp"
 #include "optimizer/tensor.hpp"
 
@@ -18,6 +19,7 @@ struct Context {
   const Kernels &kernels;
   std::span<const Tensor> tensors;
   Team team;
+  Peers *peers = nullptr;
 };
 
 struct Cohort;

@@ -21,7 +21,7 @@ bool is_safe(double squares, double unscale, Format format) {
 }
 
 std::size_t element_of(const Job &job, std::size_t position) {
-  if (job.sparse == nullptr) return position;
+  if (job.sparse == nullptr) return job.tensor->storage.first + position;
   const std::size_t width = job.tensor->grid.width;
   return job.sparse->rows()[position / width] * width + position % width;
 }
@@ -49,7 +49,7 @@ double Reading::norm() const {
   return std::sqrt(huge_squares + squares * kHugeScale * kHugeScale) / kHugeScale;
 }
 
-Reading Meter::measure(const Context &context, JobList list, double unscale) noexcept {
+Reading Meter::measure(const Context &context, JobList list, double unscale) {
   for_each_piece(list, context.team, [&](const Job &job, std::size_t begin, std::size_t count) {
     const auto sum_squares = job.grad_format == Format::f64 ? context.kernels.f64.sum_squares
                                                             : context.kernels.f32.sum_squares;
@@ -67,6 +67,7 @@ Reading Meter::measure(const Context &context, JobList list, double unscale) noe
       if (total.fault.kind == Fault::Kind::nonfinite) break;
     }
   }
+  if (context.peers != nullptr) context.peers->combine(total);
   return total;
 }
 

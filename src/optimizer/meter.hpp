@@ -39,7 +39,7 @@ class Meter {
   explicit Meter(std::size_t chunks) : sums_(chunks) {}
 
   // Adds chunks in order and then tensors in order, whichever threads read them.
-  Reading measure(const Context &context, JobList list, double unscale) noexcept;
+  Reading measure(const Context &context, JobList list, double unscale);
 
  private:
   [[nodiscard]] Reading inspect(const Context &context, const Job &job, double unscale) const;

@@ -51,7 +51,8 @@ void for_each_owner(std::span<G> groups, std::string_view name, const Visit &vis
 
 }  // namespace
 
-Optimizer Optimizer::create(Model model, std::span<const Choice> choices) {
+Optimizer Optimizer::create(Model model, std::span<const Choice> choices,
+                            std::shared_ptr<Peers> peers) {
   for (const Choice &choice : choices) {
     if (find_option(Settings::options, choice.name)) continue;
     for (const Group &group : model.groups()) {
@@ -60,7 +61,8 @@ Optimizer Optimizer::create(Model model, std::span<const Choice> choices) {
       }
     }
   }
-  Optimizer optimizer(std::move(model), Settings(choices), allowed_kernels());
+  Optimizer optimizer(std::move(model), Settings(choices), allowed_kernels(), std::move(peers));
+  optimizer.set(nullptr, "threads", optimizer.settings_["threads"]);
   optimizer.store_.touch(optimizer.team());
   return optimizer;
 }
@@ -86,11 +88,13 @@ Optimizer Optimizer::create(std::string_view rule, std::size_t size,
   return create(std::move(model), of_handle);
 }
 
-Optimizer::Optimizer(Model model, const Settings &settings, const Kernels &kernels)
+Optimizer::Optimizer(Model model, const Settings &settings, const Kernels &kernels,
+                     std::shared_ptr<Peers> peers)
     : model_((model.check_complete(settings), std::move(model))),
       settings_(settings),
       kernels_(&kernels),
-      store_(model_, settings_, kernels),
+      peers_(std::move(peers)),
+      store_(model_, settings_, kernels, peers_.get()),
       counters_{.loss_scale = settings["loss_scale"]},
       accumulator_{.touched = std::vector<bool>(model_.tensors().size())},
       binder_(model_, store_.tensors()),
@@ -101,6 +105,7 @@ Optimizer::Optimizer(Model model, const Settings &settings, const Kernels &kerne
 void Optimizer::set(const char *group, std::string_view name, double value) {
   require_no_updates("set an option");
   if (const auto option = find_option(Settings::options, name); option && group == nullptr) {
+    if (peers_ && name == "threads" && value == 0) value = peers_->threads();
     settings_.set(*option, value);
     if (name == "loss_scale") counters_.loss_scale = value;
     return;

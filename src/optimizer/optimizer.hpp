@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -38,12 +39,14 @@ using Notes = std::map<std::string, std::string, std::less<>>;
 class Optimizer {
  public:
   // With the best ISA that the CPU and OPTSTEP_ISA allow.
-  static Optimizer create(Model model, std::span<const Choice> choices);
+  static Optimizer create(Model model, std::span<const Choice> choices,
+                          std::shared_ptr<Peers> peers = nullptr);
   // One float tensor in one group. `choices` are of the group and the handle alike.
   static Optimizer create(std::string_view rule, std::size_t size, std::span<const Choice> choices);
 
   // Leaves the state's pages untouched, for a caller that is about to fill them.
-  Optimizer(Model model, const Settings &settings, const Kernels &kernels);
+  Optimizer(Model model, const Settings &settings, const Kernels &kernels,
+            std::shared_ptr<Peers> peers = nullptr);
 
   // ---- Stepping (step.cpp)
   void step(BufferList buffers);
@@ -75,6 +78,8 @@ class Optimizer {
                   std::size_t count) const;
   void write_state(std::size_t tensor, std::string_view name, const Array &values,
                    std::size_t count);
+  void check_evaluate(std::size_t tensor, const Array &params, void *out, std::size_t count) const;
+  // With peers, it writes its shares of `out` alone.
   void evaluate(std::size_t tensor, const Array &params, void *out, std::size_t count) const;
   void sync_params(std::size_t tensor);
   void reset_tensor(std::size_t tensor);
@@ -92,6 +97,9 @@ class Optimizer {
   [[nodiscard]] Accumulator &accumulator() { return accumulator_; }
   [[nodiscard]] const Notes &notes() const { return notes_; }
   [[nodiscard]] Notes &notes() { return notes_; }
+
+  // Null unless this holds a share of the model.
+  [[nodiscard]] const std::shared_ptr<Peers> &peers() const { return peers_; }
 
   [[nodiscard]] const Group &group_of(std::size_t tensor) const {
     return model_.groups()[model_.tensors()[tensor].group];
@@ -116,7 +124,9 @@ class Optimizer {
     void close() noexcept;
   };
 
-  [[nodiscard]] Context context() const { return {model_, *kernels_, store_.tensors(), team()}; }
+  [[nodiscard]] Context context() const {
+    return {model_, *kernels_, store_.tensors(), team(), peers_.get()};
+  }
   [[nodiscard]] const Accumulator *accumulated() const {
     return accumulator_.is_pending() ? &accumulator_ : nullptr;
   }
@@ -135,6 +145,7 @@ class Optimizer {
   Model model_;
   Settings settings_;
   const Kernels *kernels_;
+  std::shared_ptr<Peers> peers_;
   Store store_;
   Counters counters_;
   Accumulator accumulator_;

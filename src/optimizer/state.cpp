@@ -132,8 +132,8 @@ void Optimizer::write_state(std::size_t tensor, std::string_view name, const Arr
   progress.unfilled &= ~array->unfilled_bit;
 }
 
-void Optimizer::evaluate(std::size_t tensor, const Array &params, void *out,
-                         std::size_t count) const {
+void Optimizer::check_evaluate(std::size_t tensor, const Array &params, void *out,
+                               std::size_t count) const {
   const auto [first, last] = range_of(model_, tensor);
   std::size_t expected = 0;
   for (const TensorSpec &spec : model_.tensors().subspan(first, last - first)) {
@@ -149,19 +149,25 @@ void Optimizer::evaluate(std::size_t tensor, const Array &params, void *out,
   if (out != params.data && overlap(params.data, bytes, out, bytes)) {
     fail(Status::argument, "out must be params itself or not overlap it");
   }
+}
 
+void Optimizer::evaluate(std::size_t tensor, const Array &params, void *out,
+                         std::size_t count) const {
+  check_evaluate(tensor, params, out, count);
+  const auto [first, last] = range_of(model_, tensor);
   std::size_t offset = 0;
   for (std::size_t index = first; index < last; ++index) {
-    const std::size_t size = model_.tensors()[index].size;
+    const std::size_t size = store_.tensors()[index].size;
+    const std::size_t start = offset + store_.tensors()[index].storage.first;
+    offset += model_.tensors()[index].size;
     if (size == 0) continue;
-    const Array from{params.at(offset), params.format};
-    const Array to{Array{out, params.format}.at(offset), params.format};
+    const Array from{params.at(start), params.format};
+    const Array to{Array{out, params.format}.at(start), params.format};
     team().share_chunks(size, [&](std::size_t begin, std::size_t length) {
       in_arithmetic_of(from.format, [&]<class T>(T) {
         evaluate_range<T>(*this, index, from, to, begin, length);
       });
     });
-    offset += size;
   }
 }
 

@@ -22,12 +22,6 @@ std::size_t product(std::span<const std::size_t> extents) {
   return std::accumulate(extents.begin(), extents.end(), std::size_t{1}, std::multiplies<>());
 }
 
-Scope scope_of(const TensorSpec &spec, Scope scope) {
-  if (spec.shape.size() >= 2) return scope;
-  if (scope == Scope::rows) return Scope::element;
-  return scope == Scope::factored ? Scope::tensor : scope;
-}
-
 void set_geometry(Tensor &tensor, const TensorSpec &spec) {
   const std::span<const std::size_t> shape = spec.shape;
   const bool splits_last =
@@ -60,6 +54,14 @@ Tensor describe(const TensorSpec &spec, const Group &group, const Kernels &kerne
   return tensor;
 }
 
+void narrow_to(const Share &share, Tensor &tensor) {
+  if (share.count != tensor.size) tensor.rows = 0;
+  tensor.size = share.count;
+  tensor.storage.first = share.first;
+  tensor.grad_format = tensor.arithmetic();
+  tensor.kernels = tensor.own_gradient_kernels;
+}
+
 std::size_t count_of(const Slot &slot, const Tensor &tensor) {
   if (slot.extent == Slot::Extent::element) return tensor.size;
   return slot.extent == Slot::Extent::row ? tensor.rows : tensor.matrices() * tensor.grid.width;
@@ -81,6 +83,12 @@ void zero(const Array &array, std::size_t count) {
 }
 
 }  // namespace
+
+Scope scope_of(const TensorSpec &spec, Scope scope) {
+  if (spec.shape.size() >= 2) return scope;
+  if (scope == Scope::rows) return Scope::element;
+  return scope == Scope::factored ? Scope::tensor : scope;
+}
 
 // Lays arrays out in lanes, one for each role, so that a pass over many small tensors still reads
 // each role in order. It runs twice: to size the lanes, then to hand out addresses.
@@ -128,12 +136,15 @@ class Store::Placer {
   std::size_t state_bytes_ = 0;
 };
 
-Store::Store(const Model &model, const Settings &settings, const Kernels &kernels)
+Store::Store(const Model &model, const Settings &settings, const Kernels &kernels,
+             const Peers *peers)
     : kernels_(&kernels), progress_(model.tensors().size()) {
   tensors_.reserve(model.tensors().size());
   for (const TensorSpec &spec : model.tensors()) {
-    tensors_.push_back(describe(spec, model.groups()[spec.group], kernels));
-    tensors_.back().first_chunk = std::exchange(chunks_, chunks_ + divide_up(spec.size, kChunk));
+    Tensor tensor = describe(spec, model.groups()[spec.group], kernels);
+    if (peers != nullptr) narrow_to(peers->shares()[tensors_.size()], tensor);
+    tensor.first_chunk = std::exchange(chunks_, chunks_ + divide_up(tensor.size, kChunk));
+    tensors_.push_back(tensor);
   }
   Placer placer;
   place_arrays(placer, model, settings);

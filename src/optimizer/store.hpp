@@ -7,6 +7,7 @@
 
 #include "optimizer/arena.hpp"
 #include "optimizer/model.hpp"
+#include "optimizer/peers.hpp"
 #include "optimizer/tensor.hpp"
 
 namespace optstep {
@@ -33,9 +34,13 @@ auto &number_at(P &progress, std::size_t index) {
   return progress.memory.at(index - 2);
 }
 
+// The rule's scope, or less where the tensor's rank leaves nothing to sum.
+Scope scope_of(const TensorSpec &spec, Scope scope);
+
 class Store {
  public:
-  Store(const Model &model, const Settings &settings, const Kernels &kernels);
+  // With `peers`, it holds the state of their shares() alone.
+  Store(const Model &model, const Settings &settings, const Kernels &kernels, const Peers *peers);
 
   // Has the OS supply all of the memory now.
   void touch(const Team &team) const { arena_.touch(team); }

@@ -37,7 +37,7 @@ void Updater::begin(const Model &model, const Decision &decision) noexcept {
   }
 }
 
-void Updater::apply(const Context &context, Store &store, JobList list) noexcept {
+void Updater::apply(const Context &context, Store &store, JobList list) {
   const Workspace workspace{chunk_sums_.data(), store.matrix_scratch()};
   const std::span<Progress> progress = store.progress();
   if (has_group_sums_) share_memory(context, progress, list);
@@ -107,6 +107,10 @@ void Updater::sum_over_groups(const Context &context, const Workspace &workspace
     step.sums = {step.sums[0] + sums[0], step.sums[1] + sums[1]};
     step.latest = nullptr;
   });
+  for (std::size_t i = 0; context.peers != nullptr && i < groups_.size(); ++i) {
+    if (context.model.groups()[i].rule().scope == Scope::group)
+      context.peers->combine(groups_[i].sums);
+  }
   for_each_job([&](const Job &job, GroupStep &step) {
     if (step.latest != job.cohort) {
       step.latest = &cohorts_[job.cohort - cohorts_.data()];

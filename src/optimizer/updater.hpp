@@ -1,4 +1,4 @@
-// The half of a step that follows the decision. Nothing here can fail.
+// The half of a step that follows the decision. Nothing here can fail, unless a peer is lost.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,7 @@ class Updater {
 
   // Updates the jobs' tensors and their progress. A step may bring its jobs in several calls, as
   // long as those of a group with group-wide sums come together.
-  void apply(const Context &context, Store &store, JobList list) noexcept;
+  void apply(const Context &context, Store &store, JobList list);
 
  private:
   struct GroupStep {
