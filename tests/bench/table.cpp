@@ -28,7 +28,14 @@ size_t calls_per_turn(const Entrant &entrant) {
   time_calls(entrant, 1);  // the first call maps pages
   size_t calls = 1;
   if (entrant.prepare) return calls;
-  while (time_calls(entrant, calls) * static_cast<double>(calls) < kTurnSeconds) calls *= 2;
+  // Asks twice, since one interruption could make a turn seem long enough.
+  for (int long_enough = 0; long_enough < 2;) {
+    if (time_calls(entrant, calls) * static_cast<double>(calls) < kTurnSeconds) {
+      calls *= 2;
+    } else {
+      ++long_enough;
+    }
+  }
   return calls;
 }
 

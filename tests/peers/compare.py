@@ -68,13 +68,15 @@ def main():
     out = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
 
+    import race
     import report
     import sections
-    from rules import RULES
+    from rule_peers import RULES
     from workloads import WORKLOADS
 
     require_known(parser, "rule", arguments.rules, RULES)
     require_known(parser, "workload", arguments.workloads, WORKLOADS)
+    race.pin_openmp_workers()
     setting = report.setting(arguments.threads)
     print(setting, report.METHOD, sep="\n\n", file=out)
     figures = {"setting": setting, "sections": {}}

@@ -145,15 +145,20 @@ def optax(make_transform, ema_decay=0):
         import jax
         import optax
 
-        def to_jax(tensor):
-            dtype = str(tensor.dtype).removeprefix("torch.")
-            return jax.numpy.array(tensor.detach().float().numpy(), dtype)
+        seen = set()
+
+        def unshared(array):
+            """A buffer can be donated only once."""
+            if id(array) in seen:
+                return array.copy()
+            seen.add(id(array))
+            return array
 
         transform = make_transform(optax)
-        weights, grads = [to_jax(p) for p in params], [to_jax(p.grad) for p in params]
-        average = weights if ema_decay else []
-        # Copies, since a buffer can be donated only once.
-        carry = [weights, *jax.tree.map(jax.numpy.array, (transform.init(weights), average))]
+        weights = [jax.numpy.from_dlpack(param.detach()).copy() for param in params]
+        grads = [jax.numpy.from_dlpack(param.grad) for param in params]
+        carry = [weights, transform.init(weights), weights if ema_decay else []]
+        carry = jax.tree.map(unshared, carry)
 
         @functools.partial(jax.jit, donate_argnums=0)
         def update(carry, grads):

@@ -1,7 +1,9 @@
 """Timing in interleaved rounds. Memory bandwidth drifts, so ratios are taken within a round."""
 
+import contextlib
 import gc
 import math
+import os
 import random
 import sys
 import time
@@ -14,6 +16,8 @@ import torch
 from workloads import SPARSE_BATCHES
 
 DEFAULT, UNCHECKED, BOUND = OURS = ("optstep", "unchecked", "call alone")
+TASKS = Path("/proc/self/task")
+CPUS = sorted(os.sched_getaffinity(0))
 TURN_SECONDS = 3e-3
 SLOW_SECONDS, SLOW_ROUNDS = 0.15, 3  # a slower step only takes part in the first rounds
 CLOSE = 1.25  # a variant this near to a side's fastest stays in the race
@@ -34,6 +38,7 @@ class Result:
     rule: str
     workload: str
     seconds: dict = field(default_factory=dict)  # by side: its fastest variant in each round
+    winners: dict = field(default_factory=dict)  # by side: the entrant of that variant
     failures: dict = field(default_factory=dict)
 
     def peers(self):
@@ -59,11 +64,32 @@ class Result:
         }
 
 
+def pin_openmp_workers():
+    """Gives each a CPU other than the first, where `on_first_cpu` puts the main thread.
+
+    Left alone, the kernel at times wakes two on one CPU, where each spins waiting for the other.
+    OMP_PROC_BIND would confine the pools of XLA and OpenBLAS to the main thread's CPU.
+    """
+    before = set(TASKS.iterdir())
+    torch.ones(1 << 22)  # starts the pool that torch, DeepSpeed and optstep share
+    for task, cpu in zip(set(TASKS.iterdir()) - before, CPUS[1:], strict=False):
+        os.sched_setaffinity(int(task.name), [cpu])
+
+
+@contextlib.contextmanager
+def on_first_cpu():
+    os.sched_setaffinity(0, CPUS[:1])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, CPUS)
+
+
 def wait_for_idle_threads():
     """Thread pools spin after their work, and would take a core from the next side."""
     deadline = time.perf_counter() + 0.5
     while time.perf_counter() < deadline:
-        if sum(is_running(task) for task in Path("/proc/self/task").iterdir()) == 1:
+        if sum(is_running(task) for task in TASKS.iterdir()) == 1:
             return
 
 
@@ -83,7 +109,7 @@ class Runner:
         self.best = self.time(1)
         self.calls = 1
         if self.best < SLOW_SECONDS:
-            for _ in range(3):
+            for _ in range(3 if self.best < 10 * TURN_SECONDS else 1):
                 self.best = min(self.best, self.turn())
                 self.calls = math.ceil(TURN_SECONDS / self.best)
         if self.prepare:
@@ -104,6 +130,7 @@ class Runner:
             times.append(clock() - start)
         return median(times)
 
+    @on_first_cpu()
     def turn(self):
         wait_for_idle_threads()
         if self.best < TURN_SECONDS:
@@ -145,7 +172,7 @@ def race(result, entrants, workload, dtype, rounds):
     for runner, seconds in times.items():
         side = runner.entrant.side
         if side not in result.seconds or median(seconds) < median(result.seconds[side]):
-            result.seconds[side] = seconds
+            result.seconds[side], result.winners[side] = seconds, runner.entrant
     medians = ", ".join(f"{side} {median(s) * 1e6:.1f}" for side, s in result.seconds.items())
     elapsed = time.perf_counter() - start
     print(f"[{elapsed:4.1f} s] {result.rule} {result.workload}, µs: {medians}", file=sys.stderr)

@@ -16,9 +16,9 @@ PACKAGES = "torch jax optax deepspeed schedulefree prodigyopt bitsandbytes torch
 METHOD = """\
 Median time of a step, called from Python in interleaved rounds. After a peer's time stands how \
 many times as fast optstep is: unchecked (`check_finite=0`) like the peer, and in brackets with \
-its default check. torch is the fastest of fused, foreach and plain; optax is compiled and \
-donates its buffers; DeepSpeed's kernels are called directly where gradients stay in place. \
-torch's profiling wrapper is taken off every `step`, ours included."""
+its default check. torch is the fastest of fused, foreach and plain (at 64M, the one that won at \
+1M); optax is compiled and donates its buffers; DeepSpeed's kernels are called directly where \
+gradients stay in place. torch's profiling wrapper is taken off every `step`, ours included."""
 
 
 def version(package):

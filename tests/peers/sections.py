@@ -7,7 +7,7 @@ import report
 import torch
 from entrants import clipped_and_averaged, deepspeed, optax, optstep, package, torch_optim
 from race import BOUND, DEFAULT, Result, race
-from rules import PEERS, RULES
+from rule_peers import PEERS, RULES
 from workloads import SPARSE_ROWS, WORKLOADS
 
 
@@ -20,13 +20,21 @@ class Section:
     table: Callable = report.times_table
 
     def run(self, rules, workloads, rounds):
-        return [
-            race(Result(rule, workload), entrants, WORKLOADS[workload], self.dtype, rounds)
-            for rule, entrants in self.entrants.items()
-            if not rules or rule in rules or len(self.entrants) == 1
-            for workload in self.workloads
-            if not workloads or workload in workloads
-        ]
+        results = []
+        for rule, entrants in self.entrants.items():
+            if rules and rule not in rules and len(self.entrants) > 1:
+                continue
+            at_1m = {}
+            for name in self.workloads:
+                if workloads and name not in workloads:
+                    continue
+                # Setting up every variant at 64M would double the time of the whole comparison.
+                entered = [e for e in entrants if name != "64M" or at_1m.get(e.side, e) is e]
+                result = race(Result(rule, name), entered, WORKLOADS[name], self.dtype, rounds)
+                results.append(result)
+                if name == "1M":
+                    at_1m = result.winners
+        return results
 
     def markdown(self, results):
         return "\n\n".join([self.caption, self.table(results), *report.failures(results)])

@@ -18,7 +18,7 @@ from report import table
 from torch import bfloat16, float16, float32, nn
 from torch.nn.functional import cross_entropy, gelu, scaled_dot_product_attention
 
-SYMBOLS, WIDTH, HEADS, LAYERS, CONTEXT, BATCH = 128, 64, 4, 2, 32, 32
+SYMBOLS, WIDTH, HEADS, LAYERS, CONTEXT, BATCH = 128, 64, 4, 2, 32, 16
 SCALED = {"dynamic_loss_scale": True}
 MODES = {
     "fp32": (float32, {}),
@@ -99,7 +99,7 @@ def train(dtype, options, seed, steps, text):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--steps", type=int, default=1000)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     arguments = parser.parse_args()
     if min(arguments.steps, arguments.seeds) < 1:
         parser.error("--steps and --seeds must be at least 1")

@@ -1,6 +1,7 @@
 """Models to step. Each is a function from a type to parameters and, if their gradients change
 between steps, the untimed function that changes them."""
 
+import functools
 import itertools
 import math
 
@@ -95,17 +96,18 @@ def training(*widths):
     return make
 
 
+# All sides share the largest models, whose pages take longer to map than to step.
 WORKLOADS = {
     "1k": fixed([(32, 32)]),
     "mlp": fixed([(256, 784), (256,), (128, 256), (128,), (10, 128), (10,)]),
     "256k": fixed([(512, 512)]),
     "1M": fixed([(1024, 1024)]),
     "500x256": fixed(500 * [(256,)]),
-    "64M": fixed([(8192, 8192)]),
+    "64M": functools.cache(fixed([(8192, 8192)])),
     "768x768": fixed([(768, 768)]),
     "3072x768": fixed([(3072, 768)]),
     "resnet50": fixed(resnet50_shapes()),
-    "gpt2": fixed(gpt2_shapes()),
+    "gpt2": functools.cache(fixed(gpt2_shapes())),
     "odd-1M": fixed([(1_000_003,)]),
     "misaligned-1M": fixed([(1024, 1024)], offset=1),
     "mostly-zero-1M": fixed([(1024, 1024)], mostly_zero=True),
