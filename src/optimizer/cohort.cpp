@@ -67,7 +67,7 @@ void Cohort::prepare(const std::array<double, 2> &sums, const Tensor *tensor) {
   k.average_keep = k.average_rate == 1 ? 0 : 1;
   k.lookback = rule.lookback == nullptr ? 0 : rule.lookback(after.memory);
   launch.f32 = narrowed(k);
-  launch.adjusts_gradient = k.scale != 1 || k.rescale != 1 || k.limit <= DBL_MAX;
+  launch.adjusts_gradient = k.scale != 1 || k.rescale != 1 || k.limit <= DBL_MAX || k.coupled != 0;
 }
 
 }  // namespace optstep

@@ -41,8 +41,7 @@ void for_each_patch(std::size_t row, std::size_t rows, std::size_t width, const 
 // g as the rule sees it: the caller's own buffer if nothing is done to it, otherwise `tile`.
 template <class T>
 const T *gradient_of(const Job &job, Run run, Tile<T> &tile) {
-  if (!run.launch->adjusts_gradient && run.launch->f64.coupled == 0 &&
-      run.grad_format == kFormatOf<T> &&
+  if (!run.launch->adjusts_gradient && run.grad_format == kFormatOf<T> &&
       reinterpret_cast<std::uintptr_t>(run.grads) % sizeof(T) == 0) {
     return static_cast<const T *>(run.grads);
   }

@@ -47,7 +47,8 @@ struct Adam : Rule<Adam> {
     auto &[m, s, s_max] = e.state;
     m = blend(m, e.g, k.rate1);
     V scale = s = blend_square(s, e.g, k.rate2);
-    if (e.has(s_max)) scale = s_max = max(s_max, s);
+    if (e.has(s_max)) [[unlikely]]
+      scale = s_max = max(s_max, s);
     e.p = fnma(k.step_size, m / (sqrt(scale) + k.eps), e.p);
   }
 };

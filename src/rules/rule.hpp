@@ -135,11 +135,17 @@ concept Evaluates = requires(Memory memory) {
 // base^n by multiplication alone, so that every platform rounds it alike.
 inline double power(double base, std::uint64_t n) {
   double result = 1;
-  for (; n != 0; n >>= 1U, base *= base) result *= (n & 1U) != 0 ? base : 1.0;
+  for (; n != 0; n >>= 1U, base *= base) {
+    const std::array factors{1.0, base};  // a branch on the bits of n would be mispredicted
+    result *= factors[n & 1U];
+  }
   return result;
 }
 
-inline double bias_correction(double beta, std::uint64_t t) { return 1 - power(beta, t); }
+inline double bias_correction(double beta, std::uint64_t t) {
+  const bool rounds_to_one = (1 - beta) * static_cast<double>(t) > 40;  // beta^t < e^-40
+  return rounds_to_one ? 1 : 1 - power(beta, t);
+}
 
 // Averages take rate = 1 - beta: a beta near 1 would lose its digits in float.
 template <class V>

@@ -119,9 +119,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   void visit_vector(std::size_t i, Extent extent) {
     State e{load_weights(i, extent), V(0), V(0), {(void(S), V(0))...}, present_};
     for_each_slot([&](auto &slot, std::size_t s) { e.state[s] = slot.load(i, extent); });
-    if constexpr (ThePass != Pass::evaluate) {
-      e.g = fma(common_.coupled, e.p, load_gradient(i - begin_, extent));
-    }
+    if constexpr (ThePass != Pass::evaluate) e.g = load_gradient(i - begin_, e.p, extent);
     if constexpr (R::scope >= Scope::rows) {
       if (factors_ != nullptr) e.factor = V::load(factors_ + (i - begin_));
     }
@@ -153,10 +151,12 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   }
 
   template <class Extent>
-  [[nodiscard]] V load_gradient(std::size_t i, Extent extent) const {
+  [[nodiscard]] V load_gradient(std::size_t i, V p, Extent extent) const {
     const V g = grads_.load(i, extent);
-    if (!adjusts_gradient_) return g;
-    return min(common_.limit, max(-common_.limit, g * common_.scale * common_.rescale));
+    if (!adjusts_gradient_) [[likely]]
+      return g;
+    const V scaled = g * common_.scale * common_.rescale;
+    return fma(common_.coupled, p, min(common_.limit, max(-common_.limit, scaled)));
   }
 
   [[nodiscard]] V evaluate(const State &e) const {
@@ -171,7 +171,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     for_each_slot([&](auto &slot, std::size_t s) {
       if (!R::slots[s].is_constant) slot.store(i, e.state[s], extent);
     });
-    if (average_ != nullptr) {
+    if (average_ != nullptr) [[unlikely]] {
       const V kept = V::load(average_ + i, extent) * common_.average_keep;
       fma(common_.average_rate, evaluate(e) - kept, kept).store(average_ + i, extent);
     }

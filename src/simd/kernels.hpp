@@ -28,7 +28,7 @@ struct Coefficients {
 struct Launch {
   Coefficients<float> f32;
   Coefficients<double> f64;
-  bool adjusts_gradient;  // whether scale, rescale and limit do anything
+  bool adjusts_gradient;  // whether scale, rescale, limit and coupled do anything
 
   template <class T>
   [[nodiscard]] const Coefficients<T> &in() const {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -216,20 +217,25 @@ inline void store_short(void *to, Batch<T> x, std::size_t bytes) {
 //   low_fp16, high_fp16     IEEE half precision as floats, and to_fp16 the reverse, when exact
 
 #if defined(__AVX512F__)
-inline Halves lane_numbers(std::uint16_t first, std::uint16_t step, int repeat) {
-  std::array<std::uint16_t, Halves::size> lanes{};
-#pragma GCC unroll 32
-  for (std::size_t i = 0; i < lanes.size(); ++i) lanes[i] = first + i / repeat * step;
-  return load_register<std::uint16_t>(lanes.data());
+// Lane i holds First + Step (i / Repeat).
+template <int First, int Step, int Repeat>
+inline Halves lane_numbers() {
+  static constexpr auto kLanes = [] {
+    std::array<std::uint16_t, Halves::size> lanes{};
+    for (std::size_t i = 0; i < lanes.size(); ++i) lanes[i] = First + Step * (i / Repeat);
+    return std::bit_cast<std::array<std::int64_t, 8>>(lanes);
+  }();
+  return __m512i{kLanes[0], kLanes[1], kLanes[2], kLanes[3],
+                 kLanes[4], kLanes[5], kLanes[6], kLanes[7]};
 }
 inline Words low_words(Halves x) {
-  return _mm512_maskz_permutexvar_epi16(0xAAAAAAAA, lane_numbers(0, 1, 2), x);
+  return _mm512_maskz_permutexvar_epi16(0xAAAAAAAA, lane_numbers<0, 1, 2>(), x);
 }
 inline Words high_words(Halves x) {
-  return _mm512_maskz_permutexvar_epi16(0xAAAAAAAA, lane_numbers(16, 1, 2), x);
+  return _mm512_maskz_permutexvar_epi16(0xAAAAAAAA, lane_numbers<16, 1, 2>(), x);
 }
 inline Halves upper_halves(Words low, Words high) {
-  return _mm512_permutex2var_epi16(low, lane_numbers(1, 2, 1), high);
+  return _mm512_permutex2var_epi16(low, lane_numbers<1, 2, 1>(), high);
 }
 inline Halves load_bytes(const void *from) {
   return _mm512_cvtepu8_epi16(_mm256_loadu_si256(static_cast<const __m256i *>(from)));
