@@ -1,18 +1,8 @@
-# Everything but OpenMP is header-only, so users of the library need none of it.
-find_package(xsimd REQUIRED)  # asking for 8.1 would reject every later major version
-if(xsimd_VERSION VERSION_LESS 8.1)
-  message(FATAL_ERROR "optstep needs xsimd 8.1 or later, but found ${xsimd_VERSION}")
-endif()
-find_package(nlohmann_json 3.10 REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_package(Threads REQUIRED)
-
 add_library(optstep_dependencies INTERFACE)
 target_include_directories(optstep_dependencies SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(optstep_dependencies INTERFACE
   nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 if(OPTSTEP_OPENMP)
-  find_package(OpenMP REQUIRED COMPONENTS CXX)
   target_link_libraries(optstep_dependencies INTERFACE OpenMP::OpenMP_CXX)
 endif()
 

@@ -250,9 +250,9 @@ OPT_API opt_status opt_update(opt_optimizer *opt, size_t tensor, const opt_buffe
 OPT_API opt_status opt_finish(opt_optimizer *opt, opt_error *error);
 
 /* Adds a micro-batch's gradient to a weighted mean (`params` is not read). For
- * mean losses, `weight` is the number of examples. A missing gradient counts as
- * zero. The next step, whole or in parts, takes the mean and clears it; that
- * step's `grads` must be NULL. Needs the option `accumulate`.
+ * mean losses, `weight` is the number of examples; it is above 0 and at most 1e18.
+ * A missing gradient counts as zero. The next step, whole or in parts, takes the
+ * mean and clears it; that step's `grads` must be NULL. Needs the option `accumulate`.
  *
  * A non-finite piece is refused and the mean stays. Under dynamic loss scaling the
  * call succeeds instead, and the step that ends the batch is skipped. */
@@ -304,7 +304,8 @@ typedef struct {
 /* Replaces the schedule of `lr`, `weight_decay`, `momentum` or `beta1` in one
  * group, or with NULL in every group that has the option. No segments remove it.
  * The schedule begins when the handle has taken `start` steps, which may be
- * negative; until then its first value holds. At most 1,024 segments. */
+ * negative; until then its first value holds. It has at most 1,024
+ * segments, not all of 0 steps, and |start| is at most 2^53. */
 OPT_API opt_status opt_set_schedule(opt_optimizer *opt, const char *group, const char *name,
                                     const opt_segment *segments, size_t count, size_t struct_size,
                                     int64_t start, opt_error *error);

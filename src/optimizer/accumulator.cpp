@@ -4,7 +4,7 @@
 
 namespace optstep {
 
-void Accumulator::add(const Context &context, JobList piece, double piece_weight,
+void Accumulator::add(const Context &context, const JobList &piece, double piece_weight,
                       double unscale) noexcept {
   weight += piece_weight;
   const double rate = piece_weight / weight;
@@ -17,9 +17,10 @@ void Accumulator::add(const Context &context, JobList piece, double piece_weight
                                         static_cast<T>(unscale), static_cast<T>(rate), !has(index));
     });
   };
-  for_each_piece(piece, context.team, [&](const Job &job, std::size_t begin, std::size_t count) {
-    move(job.index, &job, begin, count);
-  });
+  for_each_piece(piece, kReading, context.team,
+                 [&](const Job &job, std::size_t begin, std::size_t count) {
+                   move(job.index, &job, begin, count);
+                 });
 
   auto job = piece.jobs.begin();
   for (std::size_t index = 0; index < touched.size(); ++index) {

@@ -18,7 +18,8 @@ struct Accumulator {
   [[nodiscard]] bool has(std::size_t tensor) const { return touched[tensor]; }
 
   // The mean is of unscaled gradients.
-  void add(const Context &context, JobList piece, double piece_weight, double unscale) noexcept;
+  void add(const Context &context, const JobList &piece, double piece_weight,
+           double unscale) noexcept;
   void clear() noexcept;
 };
 

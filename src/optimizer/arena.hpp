@@ -16,8 +16,8 @@ class Arena {
   Arena() = default;
   explicit Arena(std::size_t bytes);
 
-  // Has the OS supply every page now, so that no step pays for it. Each thread takes the pages that
-  // it is likely to use, which places them near it.
+  // Before anything is written: has the OS supply every page now, so that no step pays for it. Each
+  // thread takes the pages that it is likely to use, which places them near it.
   void touch(const Team &team) const;
 
   [[nodiscard]] std::byte *data() const { return data_; }

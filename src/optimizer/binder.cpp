@@ -1,6 +1,7 @@
 #include "optimizer/binder.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "optimizer/error.hpp"
@@ -12,6 +13,15 @@ std::size_t param_bytes(const Job &job) {
   return job.tensor->size * size_of(job.tensor->param_format);
 }
 
+Job::Way way_of(const Job &job) {
+  const Scope scope = job.tensor->scope;
+  if (job.sparse == nullptr && (scope == Scope::element || scope == Scope::group))
+    return Job::Way::in_pieces;
+  // Every matrix is orthogonalized in the same scratch.
+  const bool is_small = job.tensor->size < 2 * Team::kMinShare && job.count != 0;
+  return is_small && scope != Scope::matrix ? Job::Way::whole_to_one : Job::Way::whole_to_all;
+}
+
 std::uintptr_t address_of(const Job &job) { return reinterpret_cast<std::uintptr_t>(job.params); }
 
 }  // namespace
@@ -21,11 +31,10 @@ struct Binder::Request {
   BufferChecker checker;
   Use use;
   const Accumulator *accumulated;
-  std::size_t jobs = 0;
-  std::size_t work = 0;
 };
 
 Binder::Binder(const Model &model, std::span<const Tensor> tensors) : jobs_(tensors.size()) {
+  last_.reserve(tensors.size());
   by_address_.reserve(tensors.size());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (model.tensors()[i].max_sparse_rows != 0)
@@ -33,8 +42,7 @@ Binder::Binder(const Model &model, std::span<const Tensor> tensors) : jobs_(tens
   }
 }
 
-[[gnu::always_inline]] inline void Binder::add(Request &request, std::size_t index,
-                                               const Buffers &buffers) {
+void Binder::add(Request &request, std::size_t index, const Buffers &buffers) {
   const Model &model = request.context.model;
   const Tensor &tensor = request.context.tensors[index];
   const bool is_given = buffers.grads != nullptr || buffers.rows != nullptr;
@@ -46,14 +54,15 @@ Binder::Binder(const Model &model, std::span<const Tensor> tensors) : jobs_(tens
   if (request.accumulated != nullptr ? !request.accumulated->has(index) : !is_given) return;
   if (model.groups()[tensor.group]["frozen"] != 0) return;
 
-  Job &job = jobs_[request.jobs++];
+  Job &job = jobs_[list_.jobs.size()];
   job = {.tensor = &tensor,
          .params = buffers.params,
          .grads = is_given ? buffers.grads : tensor.accumulated.data,
          .count = tensor.size,
+         .first_chunk = tensor.first_chunk,
          .index = static_cast<std::uint32_t>(index),
-         .grad_format = is_given ? tensor.grad_format : tensor.arithmetic(),
-         .start = request.work};
+         .group = tensor.group,
+         .grad_format = is_given ? tensor.grad_format : tensor.arithmetic()};
   if (request.use == Use::both) {
     request.checker.require_params(index, buffers);
     if (is_given && overlap(job.params, param_bytes(job), job.grads,
@@ -63,24 +72,50 @@ Binder::Binder(const Model &model, std::span<const Tensor> tensors) : jobs_(tens
     }
   }
   if (buffers.rows != nullptr) gather_rows(request.context, job, buffers);
-  request.work += job.count + kJobOverhead;
+  append(job);
 }
 
-JobList Binder::bind(const Context &context, BufferList list, Use use,
-                     const Accumulator *accumulated) {
+void Binder::append(Job &job) {
+  constexpr std::size_t kJobOverhead = 64;  // what a job costs beyond its elements, in elements
+  const Tensor &tensor = *job.tensor;
+  job.kernels =
+      job.grad_format == tensor.grad_format ? &tensor.kernels : &tensor.own_gradient_kernels;
+  job.way = way_of(job);
+  job.start = list_.work;
+  list_.jobs = {jobs_.data(), &job + 1};
+  list_.work[kReading] += job.count + kJobOverhead;
+  if (job.way == Job::Way::whole_to_all) {
+    list_.has_whole_to_all = true;
+  } else {
+    list_.work[kUpdating] += job.count + kJobOverhead;
+  }
+}
+
+const JobList &Binder::bind(const Context &context, BufferList list, Use use,
+                            const Accumulator *accumulated) {
+  const bool may_repeat = use == Use::both && accumulated == nullptr && sparse_.empty() &&
+                          list.stride == sizeof(Buffers);
+  if (may_repeat && !last_.empty() && list.count == last_.size() &&
+      std::memcmp(list.data, last_.data(), list.count * sizeof(Buffers)) == 0) {
+    return list_;
+  }
+  forget();
+  list_ = {};
   Request request{context, {context.model, context.tensors, use}, use, accumulated};
   request.checker.for_each(list, [&](std::size_t i, const Buffers &b) { add(request, i, b); });
-  const std::span<Job> jobs = std::span(jobs_).first(request.jobs);
-  if (use == Use::both && list.count > 1) check_untied(context.model, jobs);
-  return {jobs, request.work};
+  if (use == Use::both && list.count > 1) check_untied(context.model, list_.jobs);
+  for (std::size_t i = 0; may_repeat && i < list.count; ++i) last_.push_back(list[i]);
+  return list_;
 }
 
-JobList Binder::bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
-                         Use use, const Accumulator *accumulated) {
+const JobList &Binder::bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
+                                Use use, const Accumulator *accumulated) {
   context.model.check_tensor(tensor);
+  forget();
+  list_ = {};
   Request request{context, {context.model, context.tensors, use}, use, accumulated};
   add(request, tensor, request.checker.checked(tensor, buffers));
-  return {std::span(jobs_).first(request.jobs), request.work};
+  return list_;
 }
 
 void Binder::gather_rows(const Context &context, Job &job, const Buffers &buffers) {

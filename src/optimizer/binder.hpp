@@ -18,18 +18,27 @@ class Binder {
   Binder(const Model &model, std::span<const Tensor> tensors);
 
   // The jobs last until the next call. With `accumulated`, its gradients stand in for the caller's.
-  JobList bind(const Context &context, BufferList list, Use use, const Accumulator *accumulated);
-  JobList bind_one(const Context &context, std::size_t tensor, const Buffers &buffers, Use use,
-                   const Accumulator *accumulated);
+  const JobList &bind(const Context &context, BufferList list, Use use,
+                      const Accumulator *accumulated);
+  const JobList &bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
+                          Use use, const Accumulator *accumulated);
+
+  // For when a group freezes or thaws.
+  void forget() noexcept { last_.clear(); }
 
  private:
   struct Request;
 
   void add(Request &request, std::size_t index, const Buffers &buffers);
   void gather_rows(const Context &context, Job &job, const Buffers &buffers);
+  void append(Job &job);
   void check_untied(const Model &model, std::span<const Job> jobs);
 
   std::vector<Job> jobs_;
+  JobList list_{};
+  // The buffers that list_ was made from, if it would be made the same again. Most callers pass the
+  // same ones at each step, and jobs left as they are stay in the other threads' caches.
+  std::vector<Buffers> last_;
   std::vector<std::uint32_t> by_address_;  // of the jobs; it seldom changes from step to step
   std::map<std::size_t, SparseRows> sparse_;
 };

@@ -22,8 +22,7 @@ Coefficients<float> narrowed(const Coefficients<double> &wide) {
 
 Decision::Decision(const Settings &settings, std::uint64_t taken, const Reading *reading,
                    double unscale)
-    : steps_taken(taken),
-      seed(static_cast<std::int64_t>(settings["seed"])),
+    : seed(static_cast<std::int64_t>(settings["seed"])),
       scale(unscale),
       limit(settings["clip_value"] == 0 ? std::numeric_limits<double>::infinity()
                                         : settings["clip_value"]),
@@ -31,10 +30,10 @@ Decision::Decision(const Settings &settings, std::uint64_t taken, const Reading 
       ema_rate(settings["swa"] != 0 ? 0 : 1 - settings["ema_decay"]) {
   const double clip_norm = settings["clip_norm"];
   if (clip_norm == 0 || reading == nullptr) return;
-  const double norm = reading->norm();
-  if (norm * unscale <= clip_norm) return;
-  if (clip_norm / norm < FLT_MIN) rescale = 0x1p-100;
-  scale = clip_norm / rescale / norm;
+  const double ratio = reading->over_norm(clip_norm);
+  if (ratio >= unscale) return;
+  if (ratio < FLT_MIN) rescale = 0x1p-100;
+  scale = rescale == 1 ? ratio : reading->over_norm(clip_norm / rescale);
 }
 
 void Cohort::prepare(const std::array<double, 2> &sums, const Tensor *tensor) {

@@ -13,10 +13,8 @@ namespace optstep {
 
 // What holds for every tensor in one step.
 struct Decision {
-  // `reading` is null if the gradient was not measured.
   Decision(const Settings &settings, std::uint64_t taken, const Reading *reading, double unscale);
 
-  std::uint64_t steps_taken;
   std::uint64_t seed;
   double scale;
   double rescale = 1;

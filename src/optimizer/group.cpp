@@ -16,12 +16,11 @@ Group::Group(std::string name, const RuleInfo &rule, std::span<const Choice> cho
   for (std::size_t i = 0; i < rule.options.size(); ++i) has_slots_for_[i] = values_[i] != 0;
 }
 
-void Group::serve_float() {
-  if (precision_ == Precision::f32) return;
-  for (std::size_t i = 0; i < rule_->options.size(); ++i) {
-    check_range(rule_->options[i], values_[i], Precision::f32);
-  }
-  precision_ = Precision::f32;
+void Group::admit_tensor(Precision precision) {
+  if (precision == Precision::f64 || precision == precision_) return;
+  for (std::size_t i = 0; i < rule_->options.size(); ++i)
+    check_range(rule_->options[i], values_[i], precision);
+  precision_ = precision;
 }
 
 double Group::value_of(std::string_view name) const {

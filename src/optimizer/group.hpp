@@ -17,9 +17,9 @@ class Group {
  public:
   using SharedSchedule = std::shared_ptr<const Schedule>;
 
-  // Options are checked for double arithmetic, until the group is told that it serves float.
+  // Options are checked for double arithmetic, until the group admits a tensor that uses float.
   Group(std::string name, const RuleInfo &rule, std::span<const Choice> choices);
-  void serve_float();
+  void admit_tensor(Precision precision);
 
   [[nodiscard]] const std::string &name() const { return name_; }
   [[nodiscard]] const RuleInfo &rule() const { return *rule_; }

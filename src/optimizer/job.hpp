@@ -25,46 +25,52 @@ struct Context {
 struct Cohort;
 class SparseRows;
 
-// Its pointers are the caller's, and are good only during the call that made it.
+// The two passes weigh jobs differently.
+enum Sweep : std::uint8_t { kReading, kUpdating };
+
+// Its pointers are the caller's, and are good only during a call that passes them.
 struct Job {
+  // How its update is given to threads.
+  enum class Way : std::uint8_t { in_pieces, whole_to_one, whole_to_all };
+
   const Tensor *tensor;
   void *params;
   const void *grads;
-  std::size_t count;  // of the gradient
+  std::size_t count;         // of the gradient
+  const SparseRows *sparse;  // the rows that `grads` holds; null if it is dense
+  const RuleKernels *kernels;
+  const Cohort *cohort;
+  std::array<std::size_t, 2> start;  // by Sweep: the work in the jobs before it
+  // Copied from the tensor, so that a loop over many jobs reads one array.
+  std::size_t first_chunk;
   std::uint32_t index;
+  std::uint32_t group;
   Format grad_format;
-  const SparseRows *sparse = nullptr;  // the rows that `grads` holds, unless it is dense
-  const Cohort *cohort = nullptr;
-  std::size_t start = 0;  // the work in the jobs before it
+  Way way;
 
   [[nodiscard]] const void *grads_at(std::size_t element) const {
     return view_of(grads, grad_format).at(element);
   }
-  [[nodiscard]] const RuleKernels &kernels() const {
-    return grad_format == tensor->grad_format ? tensor->kernels : tensor->own_gradient_kernels;
-  }
 };
-
-// What a job costs beyond its elements, in elements.
-inline constexpr std::size_t kJobOverhead = 64;
 
 struct JobList {
   std::span<Job> jobs;
-  std::size_t work;
+  std::array<std::size_t, 2> work;  // by Sweep
+  bool has_whole_to_all;
 };
 
 // Shares the jobs' elements among the team and calls work(job, begin, count) on each piece. Pieces
 // are cut between chunks, so no result depends on the number of threads.
 template <class Work>
-void for_each_piece(JobList list, const Team &team, const Work &work) {
-  const std::span<const Job> jobs = list.jobs;
-  if (jobs.empty()) return;
-  team.share(list.work, list.work, [&](std::size_t from, std::size_t to) {
-    const auto first =
-        from == 0 ? jobs.begin() : std::ranges::upper_bound(jobs, from, {}, &Job::start) - 1;
-    for (auto job = first; job != jobs.end() && job->start < to; ++job) {
-      const std::size_t begin = from > job->start ? round_up(from - job->start, kChunk) : 0;
-      const std::size_t end = std::min(job->count, round_up(to - job->start, kChunk));
+void for_each_piece(const JobList &list, Sweep sweep, const Team &team, const Work &work) {
+  const auto start_of = [sweep](const Job &job) { return job.start[sweep]; };
+  team.share(list.work[sweep], list.work[sweep], [&](std::size_t from, std::size_t to) {
+    auto job = list.jobs.begin();
+    if (from != 0) job = std::ranges::upper_bound(list.jobs, from, {}, start_of) - 1;
+    for (; job != list.jobs.end() && start_of(*job) < to; ++job) {
+      const std::size_t start = start_of(*job);
+      const std::size_t begin = from > start ? round_up(from - start, kChunk) : 0;
+      const std::size_t end = std::min(job->count, round_up(to - start, kChunk));
       if (begin < end) work(*job, begin, end - begin);
     }
   });

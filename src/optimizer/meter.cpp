@@ -20,6 +20,19 @@ bool is_safe(double squares, double unscale, Format format) {
          squares * unscale * unscale < (format == Format::f64 ? kSafeF64 : kSafeF32);
 }
 
+double scaled_norm(const Reading &reading) {
+  return std::sqrt(reading.huge_squares + reading.squares * kHugeScale * kHugeScale);
+}
+
+template <class T>
+Fault::Kind fault_of(double g, double unscale) {
+  const double size = std::abs(g * unscale);
+  if (!std::isfinite(g)) return Fault::Kind::nonfinite;
+  if (size > std::numeric_limits<T>::max()) return Fault::Kind::overflows_unscaled;
+  return size * size > std::numeric_limits<T>::max() ? Fault::Kind::square_overflows
+                                                     : Fault::Kind::none;
+}
+
 std::size_t element_of(const Job &job, std::size_t position) {
   if (job.sparse == nullptr) return job.tensor->storage.first + position;
   const std::size_t width = job.tensor->grid.width;
@@ -34,6 +47,8 @@ void Fault::raise(const Model &model) const {
                   element, " is ");
   if (std::isnan(value)) fail(Status::nonfinite, where, "NaN");
   if (std::isinf(value)) fail(Status::nonfinite, where, value < 0 ? "-Inf" : "Inf");
+  if (kind == Kind::overflows_unscaled)
+    fail(Status::nonfinite, where, value, ", which overflows once unscaled");
   fail(Status::nonfinite, where, value,
        ", whose square overflows; clip_norm or clip_value would admit it");
 }
@@ -45,20 +60,24 @@ void Reading::add(const Reading &other) {
 }
 
 double Reading::norm() const {
-  if (huge_squares == 0) return std::sqrt(squares);
-  return std::sqrt(huge_squares + squares * kHugeScale * kHugeScale) / kHugeScale;
+  return huge_squares == 0 ? std::sqrt(squares) : scaled_norm(*this) / kHugeScale;
 }
 
-Reading Meter::measure(const Context &context, JobList list, double unscale) {
-  for_each_piece(list, context.team, [&](const Job &job, std::size_t begin, std::size_t count) {
-    const auto sum_squares = job.grad_format == Format::f64 ? context.kernels.f64.sum_squares
-                                                            : context.kernels.f32.sum_squares;
-    sum_squares(job.grads_at(begin), job.grad_format, count,
-                &sums_[job.tensor->first_chunk + begin / kChunk]);
-  });
+double Reading::over_norm(double x) const {
+  return huge_squares == 0 ? x / norm() : x / scaled_norm(*this) * kHugeScale;
+}
+
+Reading Meter::measure(const Context &context, const JobList &list, double unscale) {
+  for_each_piece(
+      list, kReading, context.team, [&](const Job &job, std::size_t begin, std::size_t count) {
+        const auto sum_squares = job.grad_format == Format::f64 ? context.kernels.f64.sum_squares
+                                                                : context.kernels.f32.sum_squares;
+        sum_squares(job.grads_at(begin), job.grad_format, count,
+                    &sums_[job.first_chunk + begin / kChunk]);
+      });
   Reading total;
   for (const Job &job : list.jobs) {
-    const double *sums = sums_.data() + job.tensor->first_chunk;
+    const double *sums = sums_.data() + job.first_chunk;
     const double squares = std::accumulate(sums, sums + divide_up(job.count, kChunk), 0.0);
     if (is_safe(squares, unscale, job.grad_format)) {
       total.squares += squares;
@@ -77,7 +96,7 @@ Reading Meter::measure(const Context &context, JobList list, double unscale) {
   in_arithmetic_of(job.grad_format, [&]<class T>(T) {
     Tile<T> tile;
     for_each_chunk(0, job.count, [&](std::size_t begin, std::size_t count) {
-      const double sum = sums_[job.tensor->first_chunk + begin / kChunk];
+      const double sum = sums_[job.first_chunk + begin / kChunk];
       const bool is_huge = !(sum < kSafeF64);
       if (!is_huge) reading.squares += sum;
       if (is_safe(sum, unscale, job.grad_format) || reading.fault.kind == Fault::Kind::nonfinite)
@@ -87,11 +106,9 @@ Reading Meter::measure(const Context &context, JobList list, double unscale) {
       for (std::size_t i = 0; i < count; ++i) {
         const double g = tile.values.at(i);
         const double scaled = is_huge ? g * kHugeScale : 0;
-        Fault::Kind kind = Fault::Kind::none;
-        if ((g * unscale) * (g * unscale) > std::numeric_limits<T>::max())
-          kind = Fault::Kind::square_overflows;
-        if (!std::isfinite(g)) kind = Fault::Kind::nonfinite;
-        reading.add({0, scaled * scaled, {kind, job.index, element_of(job, begin + i), g}});
+        reading.add({0,
+                     scaled * scaled,
+                     {fault_of<T>(g, unscale), job.index, element_of(job, begin + i), g}});
       }
     });
   });

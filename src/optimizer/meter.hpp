@@ -10,7 +10,7 @@ namespace optstep {
 
 // The worst element of a gradient.
 struct Fault {
-  enum class Kind { none, square_overflows, nonfinite };
+  enum class Kind { none, square_overflows, overflows_unscaled, nonfinite };
 
   Kind kind = Kind::none;
   std::size_t tensor = 0;
@@ -19,7 +19,7 @@ struct Fault {
 
   // Any clipping leaves every finite element small enough.
   [[nodiscard]] bool stops(bool clips) const {
-    return kind == Kind::nonfinite || (kind == Kind::square_overflows && !clips);
+    return kind == Kind::nonfinite || (kind != Kind::none && !clips);
   }
   [[noreturn]] void raise(const Model &model) const;
 };
@@ -32,6 +32,8 @@ struct Reading {
 
   void add(const Reading &other);
   [[nodiscard]] double norm() const;
+  // x / norm(), even where the norm is beyond double's range.
+  [[nodiscard]] double over_norm(double x) const;
 };
 
 class Meter {
@@ -39,7 +41,7 @@ class Meter {
   explicit Meter(std::size_t chunks) : sums_(chunks) {}
 
   // Adds chunks in order and then tensors in order, whichever threads read them.
-  Reading measure(const Context &context, JobList list, double unscale);
+  Reading measure(const Context &context, const JobList &list, double unscale);
 
  private:
   [[nodiscard]] Reading inspect(const Context &context, const Job &job, double unscale) const;

@@ -93,7 +93,7 @@ void fit(Group &group, const TensorSpec &tensor) {
   check_formats(tensor, group);
   if (group.rule().scope == Scope::matrix) check_matrix(tensor, group.rule());
   if (tensor.max_sparse_rows != 0) check_sparse(tensor, group);
-  if (tensor.param_format != Format::f64) group.serve_float();
+  group.admit_tensor(tensor.param_format == Format::f64 ? Precision::f64 : Precision::f32);
 }
 
 bool has_narrow_slot(const TensorSpec &tensor, const Group &group) {

@@ -61,10 +61,10 @@ Optimizer Optimizer::create(Model model, std::span<const Choice> choices,
       }
     }
   }
-  Optimizer optimizer(std::move(model), Settings(choices), allowed_kernels(), std::move(peers));
-  optimizer.set(nullptr, "threads", optimizer.settings_["threads"]);
-  optimizer.store_.touch(optimizer.team());
-  return optimizer;
+  Settings settings(choices);
+  if (peers && settings["threads"] == 0)
+    settings.set(Settings::Name("threads").index, peers->threads());
+  return {std::move(model), settings, allowed_kernels(), std::move(peers), Store::Pages::touch};
 }
 
 Optimizer Optimizer::create(std::string_view rule, std::size_t size,
@@ -89,12 +89,12 @@ Optimizer Optimizer::create(std::string_view rule, std::size_t size,
 }
 
 Optimizer::Optimizer(Model model, const Settings &settings, const Kernels &kernels,
-                     std::shared_ptr<Peers> peers)
+                     std::shared_ptr<Peers> peers, Store::Pages pages)
     : model_((model.check_complete(settings), std::move(model))),
       settings_(settings),
       kernels_(&kernels),
       peers_(std::move(peers)),
-      store_(model_, settings_, kernels, peers_.get()),
+      store_(model_, settings_, kernels, peers_.get(), pages),
       counters_{.loss_scale = settings["loss_scale"]},
       accumulator_{.touched = std::vector<bool>(model_.tensors().size())},
       binder_(model_, store_.tensors()),
@@ -110,7 +110,10 @@ void Optimizer::set(const char *group, std::string_view name, double value) {
     if (name == "loss_scale") counters_.loss_scale = value;
     return;
   }
-  if (name == "frozen") require_between_steps("freeze or thaw");
+  if (name == "frozen") {
+    require_between_steps("freeze or thaw");
+    binder_.forget();
+  }
   const std::span<Group> groups = groups_named(model_, group);
   for_each_owner(groups, name, [&](Group &owner, std::size_t i) { owner.check_set(i, value); });
   for_each_owner(groups, name, [&](Group &owner, std::size_t i) { owner.set(i, value); });

@@ -44,9 +44,8 @@ class Optimizer {
   // One float tensor in one group. `choices` are of the group and the handle alike.
   static Optimizer create(std::string_view rule, std::size_t size, std::span<const Choice> choices);
 
-  // Leaves the state's pages untouched, for a caller that is about to fill them.
   Optimizer(Model model, const Settings &settings, const Kernels &kernels,
-            std::shared_ptr<Peers> peers = nullptr);
+            std::shared_ptr<Peers> peers = nullptr, Store::Pages pages = Store::Pages::leave);
 
   // ---- Stepping (step.cpp)
   void step(BufferList buffers);
@@ -104,7 +103,7 @@ class Optimizer {
   [[nodiscard]] const Group &group_of(std::size_t tensor) const {
     return model_.groups()[model_.tensors()[tensor].group];
   }
-  [[nodiscard]] Team team() const { return Team(static_cast<int>(settings_["threads"])); }
+  [[nodiscard]] Team team() const { return settings_.team(); }
 
  private:
   // A step in parts.
@@ -139,6 +138,7 @@ class Optimizer {
 
   // Fails, or returns whether the step goes ahead; if so the updater is ready.
   bool decide(const Reading *reading);
+  void require_separable() const;
   void decide_parts();
   void commit(bool is_taken, const Reading *reading) noexcept;
 

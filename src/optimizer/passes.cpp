@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "optimizer/convert.hpp"
 #include "optimizer/newton_schulz.hpp"
 #include "optimizer/row_passes.hpp"
 
@@ -23,10 +24,8 @@ class Passes {
   void update() {
     cohort_.prepare({}, &tensor_);
     if (tensor_.scope == Scope::factored) update_factors<T>(context_, job_, cohort_.launch);
-    context_.team.share_chunks(tensor_.size, [&](std::size_t begin, std::size_t count) {
-      if (cohort_.before.unfilled != 0) fill_copies(context_, job_, begin, count);
-      survey(begin, count);
-    });
+    context_.team.share_chunks(tensor_.size,
+                               [&](std::size_t begin, std::size_t count) { survey(begin, count); });
     const Sums sums = total_of(workspace_, tensor_);
     const T *orthogonal = tensor_.scope == Scope::matrix ? orthogonalized(sums[0]) : nullptr;
 
@@ -35,11 +34,11 @@ class Passes {
       if (tensor_.scope != Scope::factored) {
         Run run = run_of(job_, cohort_.launch, begin, count);
         if (orthogonal != nullptr) run.factors = orthogonal + begin;
-        return job_.kernels().update(run);
+        return job_.kernels->update(run);
       }
       Tile<T> factors;
       for_each_chunk(begin, begin + count, [&](std::size_t from, std::size_t length) {
-        job_.kernels().update(run_with_factors(from, length, factors));
+        job_.kernels->update(run_with_factors(from, length, factors));
       });
     });
   }
@@ -52,7 +51,7 @@ class Passes {
       Run run = run_with_factors(from, length, tiles[0]);
       run.terms = {tiles[0].data(), tiles[1].data()};
       if (tensor_.scope == Scope::matrix) run.terms = {matrix() + from, nullptr};
-      job_.kernels().survey(run);
+      job_.kernels->survey(run);
       Sums &sums = workspace_.chunk_sums[tensor_.first_chunk + from / kChunk] = {};
       for (std::size_t term = 0; term < 2 && run.terms.at(term) != nullptr; ++term) {
         sum(run.terms.at(term), kFormatOf<T>, length, &sums.at(term));
@@ -98,14 +97,13 @@ class Passes {
 
 void fill_copies(const Context &context, const Job &job, std::size_t begin, std::size_t count) {
   const Storage &storage = job.tensor->storage;
-  for (std::size_t s = 0; s <= kMaxSlots; ++s) {
-    if ((job.cohort->before.unfilled >> s & 1U) == 0) continue;
-    const Array &copy = s == kMaxSlots ? storage.average : storage.slots.at(s);
-    in_arithmetic_of(copy.format, [&]<class T>(T) {
-      context.kernels.in<T>().decode({job.params, storage.param_format}, begin, count,
-                                     static_cast<T *>(copy.data) + begin);
-    });
-  }
+  const auto fill = [&](const Array &copy, std::uint64_t bit) {
+    if ((job.cohort->before.unfilled & bit) == 0) return;
+    convert(context.kernels, {job.params, storage.param_format}, copy, begin, count);
+  };
+  for (std::size_t s = 0; s < kMaxSlots; ++s) fill(storage.slots.at(s), std::uint64_t{1} << s);
+  fill(storage.average, Progress::kAverageBit);
+  fill(storage.master, Progress::kMasterBit);
 }
 
 void survey(const Context &context, const Workspace &workspace, const Job &job, std::size_t begin,
@@ -124,6 +122,11 @@ Sums total_of(const Workspace &workspace, const Tensor &tensor) {
 }
 
 void update_whole(const Context &context, const Workspace &workspace, const Job &job) {
+  if (job.cohort->before.unfilled != 0) {
+    context.team.share_chunks(job.tensor->size, [&](std::size_t begin, std::size_t count) {
+      fill_copies(context, job, begin, count);
+    });
+  }
   if (job.count == 0) return;
   in_arithmetic_of(job.grad_format, [&]<class T>(T) {
     if (job.sparse != nullptr || job.tensor->scope == Scope::rows)

@@ -46,7 +46,7 @@ const T *gradient_of(const Job &job, Run run, Tile<T> &tile) {
     return static_cast<const T *>(run.grads);
   }
   run.terms = {tile.data()};
-  job.kernels().gradient(run);
+  job.kernels->gradient(run);
   return tile.data();
 }
 
@@ -62,7 +62,7 @@ void update_adjacent_rows(const Context &context, const Job &job, std::size_t ro
     run.begin = row * width + patch.column;
     return run;
   };
-  if (tensor.scope != Scope::rows) return job.kernels().update(run_over({row, rows, 0, width}));
+  if (tensor.scope != Scope::rows) return job.kernels->update(run_over({row, rows, 0, width}));
 
   const Loops<T> &loops = context.kernels.in<T>();
   T *sums = values_of<T>(tensor.storage.slots[kRowSlot]) + row;
@@ -75,7 +75,7 @@ void update_adjacent_rows(const Context &context, const Job &job, std::size_t ro
     Run run = run_over(patch);
     loops.outer_product(sums, nullptr, {rows, patch.columns}, 0, run.count, tile.data());
     run.factors = tile.data();
-    job.kernels().update(run);
+    job.kernels->update(run);
   });
 }
 
@@ -169,8 +169,6 @@ void update_rows(const Context &context, const Job &job) {
       }
       return;
     }
-    if (job.cohort->before.unfilled != 0)
-      fill_copies(context, job, begin * width, (end - begin) * width);
     for (std::size_t row = begin; row < end; row += rows_in_tile(width)) {
       update_adjacent_rows<T>(context, job, row, std::min(end - row, rows_in_tile(width)), row);
     }

@@ -133,9 +133,9 @@ Schedule::Schedule(std::span<const Segment> segments, std::int64_t start) : star
     end = saturating_add(end, length_of(segment));
     segments_.push_back(segment);
     ends_.push_back(end);
-    // Every curve is monotonic.
-    for (const double value : {segment_at(segment, 0), segment_at(segment, kForever),
-                               curve_at(segment, segment.steps, segment.steps)}) {
+    // Every curve is monotonic. Ever longer warm-ups begin ever nearer to `from`.
+    const double first = segment.growth > 1 ? segment.from : segment_at(segment, 0);
+    for (const double value : {first, segment_at(segment, kForever)}) {
       least_ = std::min(least_, value);
       greatest_ = std::max(greatest_, value);
     }

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "optimizer/options.hpp"
+#include "optimizer/team.hpp"
 
 namespace optstep {
 
@@ -54,6 +55,7 @@ class Settings {
   // For settings that are yet to be given state.
   void reserve_average() { averages_ = true; }
 
+  [[nodiscard]] Team team() const { return Team(static_cast<int>((*this)["threads"])); }
   [[nodiscard]] bool clips() const {
     return (*this)["clip_norm"] != 0 || (*this)["clip_value"] != 0;
   }

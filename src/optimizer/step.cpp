@@ -17,7 +17,7 @@ const Reading *pointer_to(const std::optional<Reading> &reading) {
 void Optimizer::step(BufferList buffers) {
   require_between_steps("take a whole step");
   const Context shared = context();
-  const JobList jobs = binder_.bind(shared, buffers, Use::both, accumulated());
+  const JobList &jobs = binder_.bind(shared, buffers, Use::both, accumulated());
   std::optional<Reading> reading;
   if (settings_.measures()) reading = meter_.measure(shared, jobs, unscale());
   const bool is_taken = decide(pointer_to(reading));
@@ -43,7 +43,7 @@ bool Optimizer::decide(const Reading *reading) {
     if (scales_dynamically()) return false;
     reading->fault.raise(model_);
   }
-  updater_.begin(model_, Decision(settings_, counters_.step, reading, unscale()));
+  updater_.begin(model_, settings_, counters_.step, reading, unscale());
   return true;
 }
 
@@ -70,11 +70,12 @@ void Optimizer::accumulate(BufferList buffers, double weight) {
   }
   check_range({.name = "weight", .range = kPositive}, weight, Precision::f32);
   const Context shared = context();
-  const JobList jobs = binder_.bind(shared, buffers, Use::grads, nullptr);
+  const JobList &jobs = binder_.bind(shared, buffers, Use::grads, nullptr);
   const double piece_unscale = 1 / counters_.loss_scale;
   if (settings_.measures() && !accumulator_.overflowed) {
     const Fault fault = meter_.measure(shared, jobs, piece_unscale).fault;
-    if (fault.stops(settings_.clips())) {
+    // The mean is unscaled but not yet clipped.
+    if (fault.stops(settings_.clips() && fault.kind == Fault::Kind::square_overflows)) {
       if (!scales_dynamically()) fault.raise(model_);
       // The scale drops only at the step, since the batch's other pieces were made with this one.
       accumulator_.overflowed = true;
@@ -95,8 +96,9 @@ void Optimizer::discard() {
 
 void Optimizer::measure(std::size_t tensor, const Buffers &buffers) {
   require_no_updates("measure");
+  require_separable();
   const Context shared = context();
-  const JobList jobs = binder_.bind_one(shared, tensor, buffers, Use::grads, accumulated());
+  const JobList &jobs = binder_.bind_one(shared, tensor, buffers, Use::grads, accumulated());
   if (parts_.tensors[tensor].reading) {
     fail(Status::sequence, "tensor ", Quoted{model_.tensors()[tensor].name},
          " has already been measured in this step");
@@ -110,22 +112,15 @@ void Optimizer::measure(std::size_t tensor, const Buffers &buffers) {
 
 void Optimizer::update(std::size_t tensor, const Buffers &buffers) {
   const Context shared = context();
-  const JobList jobs = binder_.bind_one(shared, tensor, buffers, Use::both, accumulated());
+  const JobList &jobs = binder_.bind_one(shared, tensor, buffers, Use::both, accumulated());
   Parts::Part &part = parts_.tensors[tensor];
   const Quoted name{model_.tensors()[tensor].name};
   if (part.is_updated)
     fail(Status::sequence, "tensor ", name, " has already been updated in this step");
-  if (!jobs.jobs.empty()) {
-    if (settings_.measures() && !part.reading) {
-      fail(Status::sequence, "tensor ", name, " must be measured before any tensor is updated");
-    }
-    const Tensor &record = store_.tensors()[tensor];
-    if (record.scope == Scope::group &&
-        std::ranges::count(store_.tensors(), record.group, &Tensor::group) > 1) {
-      fail(Status::unsupported, group_of(tensor).rule().name, " sums over all of group ",
-           Quoted{group_of(tensor).name()}, ", so its step cannot be taken in parts");
-    }
+  if (!jobs.jobs.empty() && settings_.measures() && !part.reading) {
+    fail(Status::sequence, "tensor ", name, " must be measured before any tensor is updated");
   }
+  require_separable();
   decide_parts();
   part.is_updated = !jobs.jobs.empty();
   if (parts_.phase == Parts::Phase::updating) updater_.apply(shared, store_, jobs);
@@ -138,6 +133,18 @@ void Optimizer::finish() {
   decide_parts();
   commit(parts_.phase == Parts::Phase::updating, pointer_to(parts_.total()));
   parts_.close();
+}
+
+void Optimizer::require_separable() const {
+  if (parts_.phase != Parts::Phase::closed) return;
+  for (std::size_t i = 0; i < model_.groups().size(); ++i) {
+    const Group &group = model_.groups()[i];
+    if (group.rule().scope != Scope::group || group["frozen"] != 0) continue;
+    if (std::ranges::count(model_.tensors(), i, &TensorSpec::group) > 1) {
+      fail(Status::unsupported, group.rule().name, " sums over all of group ", Quoted{group.name()},
+           ", so a step cannot be taken in parts");
+    }
+  }
 }
 
 void Optimizer::decide_parts() {

@@ -137,7 +137,7 @@ class Store::Placer {
 };
 
 Store::Store(const Model &model, const Settings &settings, const Kernels &kernels,
-             const Peers *peers)
+             const Peers *peers, Pages pages)
     : kernels_(&kernels), progress_(model.tensors().size()) {
   tensors_.reserve(model.tensors().size());
   for (const TensorSpec &spec : model.tensors()) {
@@ -149,6 +149,7 @@ Store::Store(const Model &model, const Settings &settings, const Kernels &kernel
   Placer placer;
   place_arrays(placer, model, settings);
   arena_ = placer.allocate();
+  if (pages == Pages::touch) arena_.touch(settings.team());
   place_arrays(placer, model, settings);
   state_bytes_ = placer.state_bytes();
   for (std::size_t i = 0; i < tensors_.size(); ++i) start(i, model.groups()[tensors_[i].group]);
@@ -217,7 +218,10 @@ std::vector<NamedArray> Store::arrays(std::size_t index, const Group &group) con
                       .unfilled_bit = Progress::kAverageBit});
   }
   if (const Array &master = tensor.storage.master; master.data != nullptr) {
-    arrays.push_back({"master", master, tensor.size});
+    arrays.push_back({.name = "master",
+                      .array = master,
+                      .count = tensor.size,
+                      .unfilled_bit = Progress::kMasterBit});
   }
   return arrays;
 }
@@ -227,14 +231,13 @@ void Store::reset(std::size_t index, const Group &group) noexcept {
   for_each_slot(tensor, group, [&](const Slot &slot, const Array &array, std::uint64_t /*bit*/) {
     zero(array, count_of(slot, tensor));
   });
-  zero(tensor.storage.master, tensor.size);
   start(index, group);
 }
 
 // From zeroed arrays.
 void Store::start(std::size_t index, const Group &group) noexcept {
   const Tensor &tensor = tensors_[index];
-  progress_[index] = {};
+  progress_[index] = {.unfilled = tensor.storage.master.data == nullptr ? 0 : Progress::kMasterBit};
   std::ranges::transform(group.rule().memory, progress_[index].memory.begin(), [&](const auto &m) {
     return m.starts_at == nullptr ? m.initial : group.value_of(m.starts_at);
   });

@@ -39,11 +39,12 @@ Scope scope_of(const TensorSpec &spec, Scope scope);
 
 class Store {
  public:
-  // With `peers`, it holds the state of their shares() alone.
-  Store(const Model &model, const Settings &settings, const Kernels &kernels, const Peers *peers);
+  // Whether the OS supplies the memory now, or as a caller fills it.
+  enum class Pages { touch, leave };
 
-  // Has the OS supply all of the memory now.
-  void touch(const Team &team) const { arena_.touch(team); }
+  // With `peers`, it holds the state of their shares() alone.
+  Store(const Model &model, const Settings &settings, const Kernels &kernels, const Peers *peers,
+        Pages pages);
 
   [[nodiscard]] std::span<const Tensor> tensors() const { return tensors_; }
   [[nodiscard]] std::span<const Progress> progress() const { return progress_; }

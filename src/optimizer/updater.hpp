@@ -14,11 +14,13 @@ class Updater {
  public:
   Updater(const Model &model, const Store &store);
 
-  void begin(const Model &model, const Decision &decision) noexcept;
+  // `reading` is null if the gradient was not measured.
+  void begin(const Model &model, const Settings &settings, std::uint64_t steps_taken,
+             const Reading *reading, double unscale) noexcept;
 
   // Updates the jobs' tensors and their progress. A step may bring its jobs in several calls, as
   // long as those of a group with group-wide sums come together.
-  void apply(const Context &context, Store &store, JobList list);
+  void apply(const Context &context, Store &store, const JobList &list);
 
  private:
   struct GroupStep {
@@ -28,9 +30,9 @@ class Updater {
     const Progress *furthest;  // of a group that shares its Memory: the tensor that has it
   };
 
-  void share_memory(const Context &context, std::span<Progress> progress, JobList list);
+  void share_memory(const Context &context, std::span<Progress> progress, const JobList &list);
   void sum_over_groups(const Context &context, const Workspace &workspace,
-                       std::span<Progress> progress, JobList list);
+                       std::span<Progress> progress, const JobList &list);
 
   std::optional<Decision> decision_;
   std::vector<GroupStep> groups_;

@@ -25,9 +25,9 @@ struct Lars : Rule<Lars> {
   static constexpr std::array slots{Slot{.name = "velocity"}};
   static constexpr Scope scope = Scope::tensor;
 
-  static const char *contradiction(const Step<Lars> &options) {
-    return options["nesterov"] != 0 && options["momentum"] == 0 ? "nesterov needs momentum above 0"
-                                                                : nullptr;
+  static const char *contradiction(const Step<Lars> &step) {
+    return step["nesterov"] != 0 && step["momentum"] == 0 ? "nesterov needs momentum above 0"
+                                                          : nullptr;
   }
 
   template <class V>

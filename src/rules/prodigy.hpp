@@ -36,9 +36,9 @@ struct Prodigy : Rule<Prodigy> {
       Remembered{.name = "d_numerator", .range = {.min = -DBL_MAX, .max = DBL_MAX}}};
   static constexpr Scope scope = Scope::group;
 
-  static const char *contradiction(const Step<Prodigy> &options) {
+  static const char *contradiction(const Step<Prodigy> &step) {
     // The product is what stands outside the root.
-    return options["d0"] * options["eps"] < 1e-19 ? "d0 * eps must be at least 1e-19" : nullptr;
+    return step["d0"] * step["eps"] < 1e-19 ? "d0 * eps must be at least 1e-19" : nullptr;
   }
 
   template <class V>

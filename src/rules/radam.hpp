@@ -23,13 +23,13 @@ struct RAdam : Rule<RAdam> {
     const double rate1 = 1 - step["beta1"];
     const double rate2 = 1 - step["beta2"];
     const double lr = step["lr"] / bias_correction(step["beta1"], step.t);
-    const double decayed2 = power(step["beta2"], step.t);
+    const double correction = bias_correction(step["beta2"], step.t);
     const double limit = 2 / rate2 - 1;
-    const double rho = limit - 2 * step.count() * decayed2 / (1 - decayed2);
+    const double rho = limit - 2 * step.count() * (1 - correction) / correction;
     // Too few samples for a second moment: the denominator is 1.
     if (rho <= 5) return {rate1, rate2, lr, 0, 1};
     const double rectifier = (rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho);
-    return {rate1, rate2, lr * std::sqrt(rectifier * (1 - decayed2)), 1, step["eps"]};
+    return {rate1, rate2, lr * std::sqrt(rectifier * correction), 1, step["eps"]};
   }
 
   template <class V>

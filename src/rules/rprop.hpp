@@ -19,8 +19,8 @@ struct Rprop : Rule<Rprop> {
       Slot{.name = "prev"},
       Slot{.name = "step_size", .min_bits = 16, .nonnegative = true, .starts_at = "lr"}};
 
-  static const char *contradiction(const Step<Rprop> &options) {
-    return options["step_size_min"] > options["step_size_max"]
+  static const char *contradiction(const Step<Rprop> &step) {
+    return step["step_size_min"] > step["step_size_max"]
                ? "step_size_min must not exceed step_size_max"
                : nullptr;
   }

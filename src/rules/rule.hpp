@@ -117,7 +117,7 @@ struct Rule {
   static constexpr bool is_hot = false;  // gets a kernel for each common narrow format
 
   // Why these options contradict each other, or null.
-  static const char *contradiction(const Step<R> & /*options*/) { return nullptr; }
+  static const char *contradiction(const Step<R> & /*step*/) { return nullptr; }
 
   // Rules that evaluate at another point than p define both of
   //   double lookback(const Memory &)
@@ -135,16 +135,19 @@ concept Evaluates = requires(Memory memory) {
 // base^n by multiplication alone, so that every platform rounds it alike.
 inline double power(double base, std::uint64_t n) {
   double result = 1;
-  for (; n != 0; n >>= 1U, base *= base) {
-    const std::array factors{1.0, base};  // a branch on the bits of n would be mispredicted
-    result *= factors[n & 1U];
-  }
+  for (; n != 0; n >>= 1U, base *= base) result *= (n & 1U) != 0 ? base : 1.0;
   return result;
 }
 
+// 1 - beta^t. Working on the complement, as 1 - xy = (1 - x) + x (1 - y), cancels no digits.
 inline double bias_correction(double beta, std::uint64_t t) {
-  const bool rounds_to_one = (1 - beta) * static_cast<double>(t) > 40;  // beta^t < e^-40
-  return rounds_to_one ? 1 : 1 - power(beta, t);
+  double complement = 1 - beta;
+  if (complement * static_cast<double>(t) > 40) return 1;  // beta^t < e^-40, which rounds away
+  double result = 0;
+  for (; t != 0; t >>= 1U, complement *= 2 - complement) {
+    result += complement * static_cast<int>(t & 1U) * (1 - result);
+  }
+  return result;
 }
 
 // Averages take rate = 1 - beta: a beta near 1 would lose its digits in float.

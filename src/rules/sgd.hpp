@@ -15,12 +15,12 @@ struct Sgd : Rule<Sgd> {
   static constexpr std::array slots{Slot{.name = "momentum_buffer", .with = "momentum"}};
   static constexpr bool takes_sparse_rows = true;
 
-  static const char *contradiction(const Step<Sgd> &options) {
-    const bool damped = options["dampening"] != 0;
-    if (options["nesterov"] != 0 && (options["momentum"] == 0 || damped)) {
+  static const char *contradiction(const Step<Sgd> &step) {
+    const bool damped = step["dampening"] != 0;
+    if (step["nesterov"] != 0 && (step["momentum"] == 0 || damped)) {
       return "nesterov needs momentum above 0 and dampening 0";
     }
-    return damped && options["momentum"] == 0 ? "dampening needs momentum above 0" : nullptr;
+    return damped && step["momentum"] == 0 ? "dampening needs momentum above 0" : nullptr;
   }
 
   template <class V>

@@ -90,7 +90,8 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   // Calls body(stream, index) for each slot that the tensor has.
   template <class Body>
   void for_each_slot([[maybe_unused]] Body body) {
-    ((has_slot<S>() ? body(std::get<S>(slots_), S) : void()), ...);
+    ((has_slot<S>() ? body(std::get<S>(slots_), std::integral_constant<std::size_t, S>{}) : void()),
+     ...);
   }
 
   void sweep(const Run &run) {
@@ -117,6 +118,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
 
   template <class Extent>
   void visit_vector(std::size_t i, Extent extent) {
+    if constexpr (Form::kRounds) prefetch(i);
     State e{load_weights(i, extent), V(0), V(0), {(void(S), V(0))...}, present_};
     for_each_slot([&](auto &slot, std::size_t s) { e.state[s] = slot.load(i, extent); });
     if constexpr (ThePass != Pass::evaluate) e.g = load_gradient(i - begin_, e.p, extent);
@@ -135,6 +137,14 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     } else {
       (ThePass == Pass::gradient ? e.g : evaluate(e)).store(terms_[0] + (i - begin_));
     }
+  }
+
+  // Rounding takes so many instructions that too few loads are in flight to keep memory busy.
+  void prefetch(std::size_t i) {
+    constexpr std::size_t kAhead = 1024;
+    params_.prefetch(i + kAhead);
+    grads_.prefetch(i - begin_ + kAhead);
+    for_each_slot([&](auto &slot, std::size_t) { slot.prefetch(i + kAhead); });
   }
 
   // A master weight counts only while the parameter is its rounding, so an edit by the caller wins.
@@ -168,8 +178,8 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   void store(std::size_t i, const State &e, Extent extent) {
     params_.store(i, e.p, extent);
     if (master_ != nullptr) e.p.store(master_ + i, extent);
-    for_each_slot([&](auto &slot, std::size_t s) {
-      if (!R::slots[s].is_constant) slot.store(i, e.state[s], extent);
+    for_each_slot([&](auto &slot, auto s) {
+      if constexpr (!R::slots[s].is_constant) slot.store(i, e.state[s], extent);
     });
     if (average_ != nullptr) [[unlikely]] {
       const V kept = V::load(average_ + i, extent) * common_.average_keep;

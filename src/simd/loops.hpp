@@ -46,8 +46,9 @@ template <class T>
     const V x = values == nullptr ? V(0) : stream.load(i, extent) * V(scale);
     if (restart) return (x * V(rate)).store(mean + i, extent);
     // Halving first keeps the difference of two finite values finite.
-    const V old = V::load(mean + i, extent);
-    fma(V(2 * rate), fnma(V(0.5), old, V(0.5) * x), old).store(mean + i, extent);
+    const V half = V(0.5) * V::load(mean + i, extent);
+    const V moved = fma(V(rate), fma(V(0.5), x, -half), half);
+    (moved + moved).store(mean + i, extent);
   });
 }
 

@@ -1,6 +1,7 @@
 // An array in any format, read and written as vectors of T.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -88,6 +89,15 @@ class Stream {
     x.store(data_ + sizeof(T) * i, extent);
   }
 
+  // `i` may be past the end.
+  void prefetch(std::size_t i) const {
+    const std::size_t size = is_bytes() ? 1 : is(Format::bf16) || is(Format::f16) ? 2 : sizeof(T);
+    const auto address = reinterpret_cast<std::uintptr_t>(data_) + i * size;
+    for (std::size_t line = 0; line < V::size * size; line += 64) {
+      __builtin_prefetch(reinterpret_cast<const void *>(address + line));  // NOLINT(*-int-to-ptr)
+    }
+  }
+
   // What a 16-bit stream would load after storing x.
   [[nodiscard]] V rounded(std::size_t i, V x) const { return widen(narrow(i, x)); }
 
@@ -111,6 +121,10 @@ class Stream {
   }
 
   [[nodiscard]] Halves narrow(std::size_t i, V x) const {
+    // Noise would carry a NaN's full payload into the sign. Only a float gradient can bring one.
+    if constexpr ((Possible & kCallerFormats<T>) == kCallerFormats<T>) {
+      x = if_less(abs(x), V(INFINITY), x, x & Bits(0xFFC00000).bits_as<float>());
+    }
     return is(Format::f16) ? round_to_fp16(x, noise<kFp16Drops>(i))
                            : round_to_upper_halves(x, noise<kBf16Drops>(i));
   }
