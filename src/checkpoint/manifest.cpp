@@ -82,9 +82,11 @@ std::string schedule_text(const Schedule &schedule) {
   return text;
 }
 
-void add_tensor(Header &header, const Manifest &manifest, const TensorRecord &tensor) {
-  std::string text = with_numbers(
-      concatenate("group=", tensor.group, " shape=", join(tensor.shape)), tensor.numbers);
+void add_tensor(Header &header, const Manifest &manifest, std::size_t id) {
+  const TensorRecord &tensor = manifest.tensors[id];
+  std::string text =
+      with_numbers(concatenate("id=", id, " group=", tensor.group, " shape=", join(tensor.shape)),
+                   tensor.numbers);
   for (std::size_t i = tensor.first_array; i < tensor.end_array; ++i) {
     const ArrayRecord &array = manifest.arrays[i];
     add_field(text, concatenate(kChecksumField, array.name), hexadecimal(array.checksum));
@@ -263,6 +265,7 @@ class ManifestParser {
   }
 
   void parse_tensor(std::string_view name, Fields fields) {
+    fields.take<std::size_t>("id");  // for readers that go by position
     TensorRecord tensor{.name = std::string(name),
                         .group = fields.take<std::size_t>("group"),
                         .shape = fields.take_list("shape"),
@@ -359,7 +362,7 @@ Header to_header(const Manifest &manifest) {
                             schedule_text(*schedule));
     }
   }
-  for (const TensorRecord &tensor : manifest.tensors) add_tensor(header, manifest, tensor);
+  for (std::size_t id = 0; id < manifest.tensors.size(); ++id) add_tensor(header, manifest, id);
   metadata.emplace_back(kChecksumKey, checksum_of(header));
   return header;
 }

@@ -1,0 +1,10 @@
+add_library(optstep_checkpoint_support STATIC document.cpp trainer.cpp)
+optstep_test_options(optstep_checkpoint_support)
+target_include_directories(optstep_checkpoint_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(optstep_checkpoint_support
+  PUBLIC optstep_test_support PRIVATE nlohmann_json::nlohmann_json)
+target_precompile_headers(optstep_checkpoint_support REUSE_FROM optstep_test_support)
+
+optstep_add_test(checkpoint_test damage_test.cpp file_test.cpp matching_test.cpp resume_test.cpp)
+target_link_libraries(checkpoint_test PRIVATE optstep_checkpoint_support)
+target_compile_definitions(checkpoint_test PRIVATE CHECKPOINTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
