@@ -87,7 +87,10 @@ void expect_agreement(const Scenario &scenario, size_t index, const Variable &x,
   const double unit = kRoundings * x.epsilon();
   const double distance = largest(x.p - to_vec(first_params(scenario, index)));
   const double stored = scenario.steps * x.epsilon();  // rounding to the buffer, step after step
-  const double tolerance = unit * distance + stored * largest(x.p);
+  // radam's rho is a difference of numbers near 2000, so even in double it is only good to 4e-13,
+  // and its step to a third of that.
+  const double inherent = scenario.rule == "radam" ? 1.3e-13 : 0;
+  const double tolerance = (unit + inherent) * distance + stored * largest(x.p);
   EXPECT_TRUE(all_near(actual.at("params"), to_vector(x.p), tolerance));
   EXPECT_TRUE(all_near(actual.at("eval"), to_vector(x.scratch.at("eval")), tolerance));
   for (const auto &[name, expected] : x.state) {
