@@ -1,7 +1,6 @@
 #include "optimizer/binder.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "optimizer/error.hpp"
@@ -91,14 +90,24 @@ void Binder::append(Job &job) {
   }
 }
 
-const JobList &Binder::bind(const Context &context, BufferList list, Use use,
+const JobList &Binder::bind(const Context &context, const BufferList &list, Use use,
                             const Accumulator *accumulated) {
-  const bool may_repeat = use == Use::both && accumulated == nullptr && sparse_.empty() &&
-                          list.stride == sizeof(Buffers);
-  if (may_repeat && !last_.empty() && list.count == last_.size() &&
-      std::memcmp(list.data, last_.data(), list.count * sizeof(Buffers)) == 0) {
-    return list_;
+  const bool may_repeat = use == Use::both && accumulated == nullptr && sparse_.empty();
+  if (may_repeat && is_last(list)) return list_;
+  return bind_anew(context, list, use, accumulated, may_repeat);
+}
+
+bool Binder::is_last(const BufferList &list) const {
+  if (last_.empty() || list.count != last_.size()) return false;
+  for (std::size_t i = 0; i < list.count; ++i) {
+    if (list[i] != last_[i]) return false;
   }
+  return true;
+}
+
+[[gnu::noinline]] const JobList &Binder::bind_anew(const Context &context, const BufferList &list,
+                                                   Use use, const Accumulator *accumulated,
+                                                   bool may_repeat) {
   forget();
   list_ = {};
   Request request{context, {context.model, context.tensors, use}, use, accumulated};

@@ -18,7 +18,7 @@ class Binder {
   Binder(const Model &model, std::span<const Tensor> tensors);
 
   // The jobs last until the next call. With `accumulated`, its gradients stand in for the caller's.
-  const JobList &bind(const Context &context, BufferList list, Use use,
+  const JobList &bind(const Context &context, const BufferList &list, Use use,
                       const Accumulator *accumulated);
   const JobList &bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
                           Use use, const Accumulator *accumulated);
@@ -29,6 +29,9 @@ class Binder {
  private:
   struct Request;
 
+  [[nodiscard]] bool is_last(const BufferList &list) const;
+  const JobList &bind_anew(const Context &context, const BufferList &list, Use use,
+                           const Accumulator *accumulated, bool may_repeat);
   void add(Request &request, std::size_t index, const Buffers &buffers);
   void gather_rows(const Context &context, Job &job, const Buffers &buffers);
   void append(Job &job);

@@ -1,22 +1,14 @@
 #include "optimizer/cohort.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cfloat>
 #include <limits>
 
 namespace optstep {
 namespace {
 
-Coefficients<float> narrowed(const Coefficients<double> &wide) {
-  constexpr std::size_t kCount = sizeof wide / sizeof(double);
-  const auto doubles = std::bit_cast<std::array<double, kCount>>(wide);
-  std::array<float, kCount> floats;
-  // Saturating, since Inf times a zero gradient would be NaN.
-  for (std::size_t i = 0; i < kCount; ++i)
-    floats[i] = std::min(static_cast<float>(doubles[i]), FLT_MAX);
-  return std::bit_cast<Coefficients<float>>(floats);
-}
+// Saturating, since Inf times a zero gradient would be NaN.
+float narrowed(double x) { return std::min(static_cast<float>(x), FLT_MAX); }
 
 }  // namespace
 
@@ -47,25 +39,27 @@ void Cohort::prepare(const std::array<double, 2> &sums, const Tensor *tensor) {
     facts.outputs = static_cast<double>(tensor->outputs);
     facts.epsilon = tensor->param_format == Format::f64 ? DBL_EPSILON : FLT_EPSILON;
   }
-  Coefficients<double> &k = launch.f64;
-  k.rule = {};
-  rule.prepare(facts, k.rule);
+  launch.f64.rule = {};
+  rule.prepare(facts, launch.f64.rule);
+  std::ranges::transform(launch.f64.rule, launch.f32.rule.begin(), narrowed);
   after = {.step = before.step + 1,
            .average_count = decision->is_averaging ? before.average_count + 1 : 0,
            .memory = facts.memory};
 
-  k.scale = (*group)["maximize"] != 0 ? -decision->scale : decision->scale;
-  k.rescale = decision->rescale;
-  k.limit = decision->limit;
-  k.coupled = facts.decay.coupled;
-  k.shrink = facts.decay.shrink;
-  k.average_rate = 1;
+  double average_rate = 1;
   if (decision->is_averaging) {
-    k.average_rate = decision->ema_rate != 0 ? decision->ema_rate : 1 / after.average_count;
+    average_rate = decision->ema_rate != 0 ? decision->ema_rate : 1 / after.average_count;
   }
-  k.average_keep = k.average_rate == 1 ? 0 : 1;
-  k.lookback = rule.lookback == nullptr ? 0 : rule.lookback(after.memory);
-  launch.f32 = narrowed(k);
+  const Common<double> k =
+      launch.f64.common = {.scale = (*group)["maximize"] != 0 ? -decision->scale : decision->scale,
+                           .rescale = decision->rescale,
+                           .limit = decision->limit,
+                           .coupled = facts.decay.coupled,
+                           .shrink = facts.decay.shrink,
+                           .average_rate = average_rate,
+                           .average_keep = average_rate == 1 ? 0.0 : 1.0,
+                           .lookback = rule.lookback == nullptr ? 0 : rule.lookback(facts.memory)};
+  launch.f32.common = k.as<float>(narrowed);
   launch.adjusts_gradient = k.scale != 1 || k.rescale != 1 || k.limit <= DBL_MAX || k.coupled != 0;
 }
 

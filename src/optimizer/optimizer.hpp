@@ -48,12 +48,12 @@ class Optimizer {
             std::shared_ptr<Peers> peers = nullptr, Store::Pages pages = Store::Pages::leave);
 
   // ---- Stepping (step.cpp)
-  void step(BufferList buffers);
+  void step(const BufferList &buffers);
   void step(float *params, const float *grads, std::size_t size);
   void measure(std::size_t tensor, const Buffers &buffers);
   void update(std::size_t tensor, const Buffers &buffers);
   void finish();
-  void accumulate(BufferList buffers, double weight);
+  void accumulate(const BufferList &buffers, double weight);
   void discard();
   // Fails while a step in parts is under way.
   void require_between_steps(std::string_view action) const;

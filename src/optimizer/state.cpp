@@ -67,8 +67,8 @@ void evaluate_range(const Optimizer &optimizer, std::size_t index, const Array &
     return convert(kernels, params, out, begin, count);
   }
   Launch launch{};
-  launch.f64.lookback = lookback(progress.memory);
-  launch.f32.lookback = static_cast<float>(launch.f64.lookback);
+  launch.f64.common.lookback = lookback(progress.memory);
+  launch.f32.common.lookback = static_cast<float>(launch.f64.common.lookback);
   Tile<T> tile;
   for_each_chunk(begin, begin + count, [&](std::size_t first, std::size_t length) {
     tensor.kernels.evaluate({.storage = &tensor.storage,

@@ -14,15 +14,15 @@ const Reading *pointer_to(const std::optional<Reading> &reading) {
 
 }  // namespace
 
-void Optimizer::step(BufferList buffers) {
+void Optimizer::step(const BufferList &buffers) {
   require_between_steps("take a whole step");
   const Context shared = context();
   const JobList &jobs = binder_.bind(shared, buffers, Use::both, accumulated());
-  std::optional<Reading> reading;
-  if (settings_.measures()) reading = meter_.measure(shared, jobs, unscale());
-  const bool is_taken = decide(pointer_to(reading));
+  const bool measures = settings_.measures();
+  const Reading reading = measures ? meter_.measure(shared, jobs, unscale()) : Reading{};
+  const bool is_taken = decide(measures ? &reading : nullptr);
   if (is_taken) updater_.apply(shared, store_, jobs);
-  commit(is_taken, pointer_to(reading));
+  commit(is_taken, measures ? &reading : nullptr);
 }
 
 void Optimizer::step(float *params, const float *grads, std::size_t size) {
@@ -63,7 +63,7 @@ void Optimizer::commit(bool is_taken, const Reading *reading) noexcept {
   counters_.good_steps = 0;
 }
 
-void Optimizer::accumulate(BufferList buffers, double weight) {
+void Optimizer::accumulate(const BufferList &buffers, double weight) {
   require_between_steps("accumulate");
   if (settings_["accumulate"] == 0) {
     fail(Status::unsupported, "accumulating needs a handle created with the option accumulate 1");

@@ -36,31 +36,39 @@ inline Halves decode_bytes(Halves bytes, Halves base) {
   }
 }
 
-// Writes the first `count` values, padded with zeros to whole vectors, and returns the base.
+// Writes `vectors` whole vectors and returns their base.
 template <bool Signed>
-inline std::uint16_t encode_block(PendingBlock &block, std::size_t count, std::byte *bytes) {
+inline std::uint16_t encode_vectors(const PendingBlock &block, std::size_t vectors,
+                                    std::byte *bytes) {
   constexpr std::uint16_t kSpan = Signed ? 127 : 255;
-  const auto half_at = [&](std::size_t i) {
-    return load_register<std::uint16_t>(&block.halves[i]);
+  const auto halves_at = [&](std::size_t v) {
+    return load_register<std::uint16_t>(&block.halves[v * Halves::size]);
   };
   const auto magnitude = [](Halves x) { return x & Halves(std::uint16_t{0x7FFF}); };
 
   Halves peak(std::uint16_t{0});
-  if (count < kBlock) store_register(&block.halves[count], peak);
 #pragma GCC unroll 8
-  for (std::size_t i = 0; i < count; i += Halves::size) {
-    peak = greater(peak, magnitude(half_at(i)));
-  }
+  for (std::size_t v = 0; v < vectors; ++v) peak = greater(peak, magnitude(halves_at(v)));
   const std::uint16_t top = fold_max(peak.data) >> kCodeShift;
   const std::uint16_t base = top > kSpan ? top - kSpan : 0;
 
 #pragma GCC unroll 8
-  for (std::size_t i = 0; i < count; i += Halves::size) {
-    const Halves x = half_at(i);
+  for (std::size_t v = 0; v < vectors; ++v) {
+    const Halves x = halves_at(v);
     const Halves above_base = subtract_to_zero(magnitude(x) >> kCodeShift, Halves(base));
-    store_bytes(bytes + i, Signed ? (above_base + above_base) | (x >> 15) : above_base);
+    store_bytes(bytes + v * Halves::size,
+                Signed ? (above_base + above_base) | (x >> 15) : above_base);
   }
   return base;
+}
+
+// Writes the first `count` values, padded with zeros to a whole vector, and returns the base.
+template <bool Signed>
+[[gnu::noinline, gnu::flatten]] std::uint16_t encode_block(PendingBlock &block, std::size_t count,
+                                                           std::byte *bytes) {
+  if (count == kBlock) return encode_vectors<Signed>(block, kBlock / Halves::size, bytes);
+  store_register(&block.halves[count], Halves(std::uint16_t{0}));
+  return encode_vectors<Signed>(block, divide_up(count, Halves::size), bytes);
 }
 
 }  // namespace

@@ -61,8 +61,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   // Everything is copied, since a store through a caller's pointer could alias the originals.
   Driver(const Run &run, const Storage &storage, const Coefficients<T> &k, Pending &pending)
       : scalars_(broadcast(k, std::make_index_sequence<sizeof(Scalars) / sizeof(V)>{})),
-        common_{V(k.scale),  V(k.rescale),      V(k.limit),        V(k.coupled),
-                V(k.shrink), V(k.average_rate), V(k.average_keep), V(k.lookback)},
+        common_(k.common.template as<V>([](T x) { return V(x); })),
         master_(Form::kMayHaveMaster ? static_cast<T *>(storage.master.data) : nullptr),
         params_({run.params, storage.param_format},
                 master_ != nullptr ? Rounding::nearest : Rounding::stochastic),
@@ -118,7 +117,6 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
 
   template <class Extent>
   void visit_vector(std::size_t i, Extent extent) {
-    if constexpr (Form::kRounds) prefetch(i);
     State e{load_weights(i, extent), V(0), V(0), {(void(S), V(0))...}, present_};
     for_each_slot([&](auto &slot, std::size_t s) { e.state[s] = slot.load(i, extent); });
     if constexpr (ThePass != Pass::evaluate) e.g = load_gradient(i - begin_, e.p, extent);
@@ -137,14 +135,6 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     } else {
       (ThePass == Pass::gradient ? e.g : evaluate(e)).store(terms_[0] + (i - begin_));
     }
-  }
-
-  // Rounding takes so many instructions that too few loads are in flight to keep memory busy.
-  void prefetch(std::size_t i) {
-    constexpr std::size_t kAhead = 1024;
-    params_.prefetch(i + kAhead);
-    grads_.prefetch(i - begin_ + kAhead);
-    for_each_slot([&](auto &slot, std::size_t) { slot.prefetch(i + kAhead); });
   }
 
   // A master weight counts only while the parameter is its rounding, so an edit by the caller wins.
@@ -190,12 +180,8 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   template <std::size_t I>
   using SlotStream = Stream<T, Form::formats_of(R::slots[I])>;
 
-  struct Common {
-    V scale, rescale, limit, coupled, shrink, average_rate, average_keep, lookback;
-  };
-
   Scalars scalars_;
-  Common common_;
+  Common<V> common_;
   T *master_;
   Stream<T, Form::kParams> params_;
   Stream<T, Form::kGrads> grads_;

@@ -11,9 +11,9 @@
 
 namespace optstep {
 
-// The numbers of one step, for tensors that have the same history.
+// The numbers that the driver uses around any rule.
 template <class T>
-struct Coefficients {
+struct Common {
   T scale;    // unscaling, clipping by norm and `maximize`, in two factors so that
   T rescale;  // each is a normal number
   T limit;    // clip_value
@@ -22,6 +22,18 @@ struct Coefficients {
   T average_rate;
   T average_keep;  // 0 when the average restarts, otherwise 1
   T lookback;
+
+  template <class To, class Convert>
+  [[nodiscard]] Common<To> as(Convert to) const {
+    return {to(scale),  to(rescale),      to(limit),        to(coupled),
+            to(shrink), to(average_rate), to(average_keep), to(lookback)};
+  }
+};
+
+// The numbers of one step, for tensors that have the same history.
+template <class T>
+struct Coefficients {
+  Common<T> common;
   std::array<T, kMaxScalars> rule;
 };
 

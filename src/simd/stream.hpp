@@ -89,15 +89,6 @@ class Stream {
     x.store(data_ + sizeof(T) * i, extent);
   }
 
-  // `i` may be past the end.
-  void prefetch(std::size_t i) const {
-    const std::size_t size = is_bytes() ? 1 : is(Format::bf16) || is(Format::f16) ? 2 : sizeof(T);
-    const auto address = reinterpret_cast<std::uintptr_t>(data_) + i * size;
-    for (std::size_t line = 0; line < V::size * size; line += 64) {
-      __builtin_prefetch(reinterpret_cast<const void *>(address + line));  // NOLINT(*-int-to-ptr)
-    }
-  }
-
   // What a 16-bit stream would load after storing x.
   [[nodiscard]] V rounded(std::size_t i, V x) const { return widen(narrow(i, x)); }
 
