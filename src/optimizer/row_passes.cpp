@@ -9,13 +9,6 @@
 namespace optstep {
 namespace {
 
-// Where the rules with these scopes keep their means, and the first two of a factored rule's
-// Scalars.
-constexpr std::size_t kRowSlot = 1;
-constexpr std::size_t kColumnSlot = 2;
-constexpr std::size_t kRate = 0;
-constexpr std::size_t kMeanFloor = 1;
-
 template <class T>
 T *values_of(const Array &array) {
   return static_cast<T *>(array.data);
@@ -134,7 +127,7 @@ void measure_bands(const Context &context, const Job &job, const Launch &launch,
 template <class T>
 void blend_means(const Tensor &tensor, const Coefficients<T> &k, std::size_t matrix) {
   const auto [height, width] = tensor.grid;
-  const T rate = k.rule[kRate];
+  const T rate = k.rule[kMeanRate];
   const auto blend = [rate](T &average, T x) {
     return average = saturated(average - rate * average + rate * x);
   };

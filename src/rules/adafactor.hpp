@@ -34,11 +34,12 @@ struct Adafactor : Rule<Adafactor> {
            .extent = Slot::Extent::column}};
   static constexpr Scope scope = Scope::factored;
 
-  // The scope moves the row and column means at `rate`, and floors their mean at `eps1`.
   template <class V>
   struct Scalars {
     V rate, eps1, step_size;
   };
+  static_assert(slots[kRowSlot].extent == Slot::Extent::row && slots[kColumnSlot].extent == Slot::Extent::column);
+  static_assert(offsetof(Scalars<double>, rate) == kMeanRate * sizeof(double) && offsetof(Scalars<double>, eps1) == kMeanFloor * sizeof(double));
 
   static Scalars<double> prepare(Step<Adafactor> &step) {
     step.decouple_decay();

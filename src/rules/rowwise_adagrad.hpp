@@ -18,6 +18,7 @@ struct RowwiseAdagrad : Rule<RowwiseAdagrad> {
            .nonnegative = true,
            .rank = Slot::Rank::matrix,
            .extent = Slot::Extent::row}};
+  static_assert(slots[kRowSlot].extent == Slot::Extent::row);
   static constexpr Scope scope = Scope::rows;
   static constexpr bool takes_sparse_rows = true;
 

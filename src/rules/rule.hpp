@@ -62,6 +62,13 @@ enum class Scope {
   matrix,    // factor is the survey's first term, orthogonalized
 };
 
+// Where the scopes `rows` and `factored` find a rule's means among its slots.
+inline constexpr std::size_t kRowSlot = 1;
+inline constexpr std::size_t kColumnSlot = 2;
+// And where `factored` finds their rate and the floor of their mean among its Scalars.
+inline constexpr std::size_t kMeanRate = 0;
+inline constexpr std::size_t kMeanFloor = 1;
+
 // g gains coupled * p, and then p loses shrink * p.
 struct Decay {
   double coupled = 0;
