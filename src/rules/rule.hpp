@@ -142,7 +142,10 @@ concept Evaluates = requires(Memory memory) {
 // base^n by multiplication alone, so that every platform rounds it alike.
 inline double power(double base, std::uint64_t n) {
   double result = 1;
-  for (; n != 0; n >>= 1U, base *= base) result *= (n & 1U) != 0 ? base : 1.0;
+  for (; n != 0; n >>= 1U) {
+ if ((n & 1U) != 0) result *= base;
+ base *= base;
+}
   return result;
 }
 
@@ -151,8 +154,9 @@ inline double bias_correction(double beta, std::uint64_t t) {
   double complement = 1 - beta;
   if (complement * static_cast<double>(t) > 40) return 1;  // beta^t < e^-40, which rounds away
   double result = 0;
-  for (; t != 0; t >>= 1U, complement *= 2 - complement) {
-    result += complement * static_cast<int>(t & 1U) * (1 - result);
+  for (; t != 0; t >>= 1U) {
+    result += complement * static_cast<int>(t & 1U) * (1 - result);  // no branch to mispredict
+    complement *= 2 - complement;
   }
   return result;
 }

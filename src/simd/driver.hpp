@@ -43,12 +43,14 @@ template <class R, class Form, Pass ThePass,
 class Driver;
 
 template <class R, class Form, Pass ThePass, std::size_t... S>
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it lives in registers
 class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   using T = typename Form::Real;
   using V = Vec<T>;
   using Scalars = typename R::template Scalars<V>;
   using State = Element<V, sizeof...(S)>;
   using Pending = std::array<PendingBlock, sizeof...(S)>;
+  static constexpr std::size_t kScalars = std::is_empty_v<Scalars> ? 0 : sizeof(typename R::template Scalars<std::byte>);
   static constexpr bool kWrites = ThePass == Pass::update;
 
  public:
@@ -60,7 +62,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
  private:
   // Everything is copied, since a store through a caller's pointer could alias the originals.
   Driver(const Run &run, const Storage &storage, const Coefficients<T> &k, Pending &pending)
-      : scalars_(broadcast(k, std::make_index_sequence<sizeof(Scalars) / sizeof(V)>{})),
+      : scalars_(broadcast(k, std::make_index_sequence<kScalars>{})),
         common_(k.common.template as<V>([](T x) { return V(x); })),
         master_(Form::kMayHaveMaster ? static_cast<T *>(storage.master.data) : nullptr),
         params_({run.params, storage.param_format},
