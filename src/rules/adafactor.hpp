@@ -38,8 +38,10 @@ struct Adafactor : Rule<Adafactor> {
   struct Scalars {
     V rate, eps1, step_size;
   };
-  static_assert(slots[kRowSlot].extent == Slot::Extent::row && slots[kColumnSlot].extent == Slot::Extent::column);
-  static_assert(offsetof(Scalars<double>, rate) == kMeanRate * sizeof(double) && offsetof(Scalars<double>, eps1) == kMeanFloor * sizeof(double));
+  static_assert(slots[kRowSlot].extent == Slot::Extent::row &&
+                slots[kColumnSlot].extent == Slot::Extent::column);
+  static_assert(offsetof(Scalars<double>, rate) == kMeanRate * sizeof(double) &&
+                offsetof(Scalars<double>, eps1) == kMeanFloor * sizeof(double));
 
   static Scalars<double> prepare(Step<Adafactor> &step) {
     step.decouple_decay();

@@ -143,9 +143,9 @@ concept Evaluates = requires(Memory memory) {
 inline double power(double base, std::uint64_t n) {
   double result = 1;
   for (; n != 0; n >>= 1U) {
- if ((n & 1U) != 0) result *= base;
- base *= base;
-}
+    if ((n & 1U) != 0) result *= base;
+    base *= base;
+  }
   return result;
 }
 

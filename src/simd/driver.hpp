@@ -50,7 +50,8 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   using Scalars = typename R::template Scalars<V>;
   using State = Element<V, sizeof...(S)>;
   using Pending = std::array<PendingBlock, sizeof...(S)>;
-  static constexpr std::size_t kScalars = std::is_empty_v<Scalars> ? 0 : sizeof(typename R::template Scalars<std::byte>);
+  static constexpr std::size_t kScalars =
+      std::is_empty_v<Scalars> ? 0 : sizeof(typename R::template Scalars<std::byte>);
   static constexpr bool kWrites = ThePass == Pass::update;
 
  public:
