@@ -12,6 +12,7 @@ use optstep_candle::{Config, Optstep};
 const ROUNDS: usize = 31;
 
 fn nanoseconds(calls: u32, mut step: impl FnMut()) -> f64 {
+    (0..3).for_each(|_| step()); // The last contender has displaced our data from the caches.
     let start = Instant::now();
     (0..calls).for_each(|_| step());
     start.elapsed().as_secs_f64() * 1e9 / f64::from(calls)

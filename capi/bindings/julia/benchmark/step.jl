@@ -18,6 +18,7 @@ function broadcast_adamw(p, g; lr=1.0f-3, β1=0.9f0, β2=0.999f0, ϵ=1.0f-8, dec
 end
 
 function nanoseconds(f::F, calls) where {F}
+    foreach(_ -> f(), 1:3) # The last contender has displaced our data from the caches.
     start = time_ns()
     for _ in 1:calls
         f()

@@ -56,7 +56,7 @@ with_grad(buffers, ::Tensor, ::Nothing) = buffers
 
 with_grad(_, tensor::Tensor, grad) = throw(ArgumentError(
     "the gradient of \"$(tensor.name)\" is $(ismissing(grad) ? "absent" : "a $(typeof(grad))"), " *
-    "but must be an array, SparseColumns or nothing"))
+    "but must be an array of real numbers, SparseColumns or nothing"))
 
 function with_grad(buffers, tensor::Tensor, grad::AbstractArray{G}, rows=C_NULL,
     row_count=0) where {G<:Real}

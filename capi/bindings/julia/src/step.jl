@@ -1,9 +1,9 @@
 """
     step!(opt, params, grads) -> params
 
-Update `params` in place. `grads` has the same structure, with `nothing` for any part that is to
-stand still. A gradient that is lazy or of another element type is copied; otherwise a step
-allocates nothing.
+Update `params`, which has the structure that `opt` was made for, in place. `grads` has the same,
+with `nothing` for any part that is to stand still. A gradient that is lazy or of another element
+type is copied; otherwise a step allocates nothing.
 
     step!(opt, params) -> params
 

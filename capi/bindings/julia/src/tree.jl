@@ -17,7 +17,7 @@ function unroll(T, ancestors)
     T <: Opaque && return nothing
     (!isconcretetype(T) || T in ancestors) && return :(walk(visit, node, grad, path))
     T <: Union{Adjoint{<:Real},Transpose{<:Real}} &&
-        return :(walk(visit, parent(node), grad isa AbstractMatrix ? transpose(grad) : grad, path))
+        return :(walk(visit, parent(node), parent_grad(node, grad), path))
     T <: AbstractArray{<:Number} && return :(visit(node, grad, path))
     T <: AbstractDict &&
         return :(throw(ArgumentError("a Dict has no fixed order: use a NamedTuple for a model")))
@@ -55,6 +55,12 @@ const NoTree = Union{Nothing,Missing}
 @inline branch(grad, index::Int) = grad isa NoTree ? grad : grad[begin+index-1]
 @inline branch(grad, ::Val{name}) where {name} =
     grad isa NoTree ? grad : hasfield(typeof(grad), name) ? getfield(grad, name) : missing
+
+function parent_grad(transposed, grad)
+    grad isa NoTree && return grad
+    grad isa AbstractMatrix && size(grad) == size(transposed) || mismatch(transposed, grad)
+    return parent(transposed) isa AbstractVector ? view(grad, 1, :) : transpose(grad)
+end
 
 @inline match_length(node, grad) =
     grad isa NoTree || (grad isa Union{Tuple,AbstractArray} && length(grad) == length(node)) ||

@@ -70,6 +70,13 @@ end
     @test_throws OptstepError step!(sgd(overlapping), overlapping, (ones(4), ones(4)))
 end
 
+@testset "a transpose is updated through its parent" begin
+    row = zeros(2)'
+    opt = sgd(row; max_sparse_columns=1)
+    @test_throws ArgumentError step!(opt, row, SparseColumns([1], ones(1, 1)))
+    @test step!(sgd(row), row, [2.0 4.0]) == [-1 -2]
+end
+
 @testset "a gradient that is a $(typeof(grad)) is copied" for grad in
     (Float32[1 2; 3 4]', view(ones(Float32, 3, 2), 1:2, :), Diagonal([1, 2]), [1.0 2; 3 4])
 
