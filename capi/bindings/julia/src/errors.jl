@@ -17,8 +17,9 @@ Base.showerror(io::IO, error::OptstepError) = print(io, "OptstepError: ", error.
 
 @noinline function fail(status, error::C.opt_error)
     message = String(collect(Iterators.takewhile(!iszero, error.message)))
-    # The library counts elements from 0.
-    message = replace(message, r"(?<=\" at index )\d+" => index -> parse(Int, index) + 1)
+    # The library counts from 0, and its rows are our columns.
+    message = replace(message, r"(?<=' at index )\d+" => index -> parse(Int, index) + 1,
+        "max_sparse_rows" => "max_sparse_columns")
     throw(OptstepError(get(ERROR_KINDS, status, :other), message))
 end
 

@@ -18,7 +18,9 @@ The options of a group with this rule, or else of the optimizer as a whole, as
 `(; name, help, accepted, default, min, max, integer, creation_only, read_only, schedulable)`.
 """
 function options(rule::Union{Name,Nothing}=nothing)
-    return map(entries(index -> C.opt_option_at(something(rule, C_NULL), index))) do option
+    list = entries(index -> C.opt_option_at(something(rule, C_NULL), index))
+    isempty(list) && throw(ArgumentError("there is no rule $(repr(rule)); see Optstep.rules()"))
+    return map(list) do option
         (
             name=Symbol(unsafe_string(option.name)),
             help=unsafe_string(option.help),

@@ -9,12 +9,17 @@ type is copied; otherwise a step allocates nothing.
 
 Take the step with the gradient from [`accumulate!`](@ref).
 """
-function step!(opt::Optimizer, params, grads=nothing)
+function step!(opt::Optimizer, params, grads)
     GC.@preserve params grads begin
         buffers = buffers!(opt.model, params, grads)
         check(C.opt_step_tensors, opt, buffers, length(buffers), BUFFERS_SIZE)
     end
     return params
+end
+
+function step!(opt::Optimizer, params)
+    opt[:accumulate] == 1 || throw(ArgumentError("step! needs a gradient, or accumulate=true"))
+    return step!(opt, params, nothing)
 end
 
 """

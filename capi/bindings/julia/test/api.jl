@@ -28,6 +28,8 @@ end
     @test_throws r"OptstepError: .*adamm" Optimizer("adamm", ones(1))
     @test_throws "betas is (0.9, 0.99)" Optimizer(:adam, ones(1); betas=(0.9, 0.99))
     @test_throws "no group selects \"params\"" Optimizer([Group(Returns(false), :none, :sgd)], ones(1))
+    @test_throws "needs a gradient" step!(sgd(ones(1)), ones(1))
+    @test_throws "max_sparse_columns" step!(sgd(ones(1)), ones(1), SparseColumns([1], [1.0]))
     @test error_kind(() -> sgd(ones(1); lr=-1)) === :value
     @test error_kind(() -> step!(sgd(ones(1)), ones(1), [NaN])) === :nonfinite
     @test_throws "at index 2 is NaN" step!(sgd(ones(2)), ones(2), [0, NaN])
