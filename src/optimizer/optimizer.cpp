@@ -13,6 +13,7 @@ constexpr std::size_t kMaxNoteBytes = std::size_t{1} << 20U;
 
 const Kernels &allowed_kernels() {
   const char *cap = std::getenv("OPTSTEP_ISA");  // NOLINT(concurrency-mt-unsafe)
+  if (cap == nullptr) cap = "";
   const Kernels *kernels = choose_kernels(cap);
   if (kernels == nullptr) {
     fail(Status::value, "OPTSTEP_ISA must be sse2, avx2, avx512 or neon, not ", Quoted{cap});

@@ -83,6 +83,7 @@ void prefetch_row(const Job &job, std::size_t row) {
     const std::size_t bytes = std::min(kMostBytes, count * size_of(array.format));
     for (std::size_t i = 0; i < bytes; i += kLine) __builtin_prefetch(array.at(row * count) + i, 1);
     __builtin_prefetch(array.at(row * count) + bytes - 1, 1);
+    asm volatile("");  // GCC drops calls to a function that only prefetches
   };
   prefetch({job.params, storage.param_format}, width);
   prefetch(storage.master, width);
@@ -151,7 +152,7 @@ void blend_means(const Tensor &tensor, const Coefficients<T> &k, std::size_t mat
 
 template <class T>
 void update_rows(const Context &context, const Job &job) {
-  constexpr std::size_t kRowsAhead = 8;
+  constexpr std::size_t kRowsAhead = 16;
   const std::size_t width = job.tensor->grid.width;
   context.team.share(job.count / width, job.count, [&](std::size_t begin, std::size_t end) {
     if (job.sparse != nullptr) {

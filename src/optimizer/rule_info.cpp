@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 #include <vector>
 
 #include "optimizer/error.hpp"
@@ -11,11 +12,9 @@ namespace optstep {
 namespace {
 
 template <class R>
-constexpr auto kOptionsOf = [] {
-  std::array<Option, R::options.size() + GroupOptions::options.size()> all{};
-  std::ranges::copy(GroupOptions::options, std::ranges::copy(R::options, all.begin()).out);
-  return all;
-}();
+constexpr auto kOptionsOf =
+    std::apply([](const auto &...options) { return std::array{options...}; },
+               std::tuple_cat(R::options, GroupOptions::options));
 
 template <class R>
 const char *contradiction(const OptionValues &values) {

@@ -194,12 +194,12 @@ void Store::place_arrays(Placer &placer, const Model &model, const Settings &set
   matrix_scratch_ = placer.scratch(matrix_bytes);
 }
 
-std::vector<NamedNumber> Store::numbers(std::size_t tensor, const Group &group) const {
+std::vector<NamedNumber> Store::numbers(std::size_t index, const Group &group) const {
   std::vector<NamedNumber> numbers{{"step", 0, kCount}};
   const std::span<const Remembered> memory = group.rule().memory;
   for (std::size_t i = 0; i < memory.size(); ++i)
     numbers.push_back({memory[i].name, 2 + i, memory[i].range});
-  if (tensors_[tensor].storage.average.data != nullptr)
+  if (tensors_[index].storage.average.data != nullptr)
     numbers.push_back({"average_count", 1, kCount});
   return numbers;
 }

@@ -56,18 +56,18 @@ class Store {
   [[nodiscard]] void *matrix_scratch() const { return matrix_scratch_; }
 
   // A tensor's state by name, filled or not. The accumulated gradient is not among it.
-  [[nodiscard]] std::vector<NamedNumber> numbers(std::size_t tensor, const Group &group) const;
-  [[nodiscard]] std::vector<NamedArray> arrays(std::size_t tensor, const Group &group) const;
+  [[nodiscard]] std::vector<NamedNumber> numbers(std::size_t index, const Group &group) const;
+  [[nodiscard]] std::vector<NamedArray> arrays(std::size_t index, const Group &group) const;
 
-  void reset(std::size_t tensor, const Group &group) noexcept;
+  void reset(std::size_t index, const Group &group) noexcept;
   // Copies of the weights are taken again at the tensor's next step.
-  void forget_weights(std::size_t tensor, const Group &group) noexcept;
+  void forget_weights(std::size_t index, const Group &group) noexcept;
 
  private:
   class Placer;
 
   void place_arrays(Placer &placer, const Model &model, const Settings &settings);
-  void start(std::size_t tensor, const Group &group) noexcept;
+  void start(std::size_t index, const Group &group) noexcept;
 
   const Kernels *kernels_;
   std::vector<Tensor> tensors_;
