@@ -113,7 +113,7 @@ fn rows_are_checked_again_at_the_update() -> Result<()> {
     let table = Tensor { max_sparse_rows: 2, ..Tensor::new::<f32>("table", &[3, 1]) };
     let (mut optimizer, mut params) = (sgd(table)?, [0.0_f32; 3]);
     optimizer.measure(0, Grads::sparse(&[0, 1], &[1.0_f32; 2]))?;
-    for grads in [Grads::sparse(&[0], &[1.0_f32]), Grads::sparse(&[0, 3], &[1.0_f32; 2])] {
+    for grads in [Grads::sparse(&[0, 1, 2], &[1.0_f32; 3]), Grads::sparse(&[0, 3], &[1.0_f32; 2])] {
         assert!(optimizer.update(0, Buffers::with_grads(&mut params, grads)).is_err());
     }
     assert_eq!(params, [0.0; 3]);
