@@ -113,7 +113,21 @@ State Training::snapshot() const {
                                              scheduled(handle, option.name, group.name.c_str())};
     }
   }
+  const std::vector<uint8_t> bytes = checkpoint();
+  all["checkpoint"].assign(bytes.begin(), bytes.end());
   return all;
+}
+
+std::vector<uint8_t> Training::checkpoint() const {
+  std::vector<uint8_t> bytes;
+  size_t length = 0;
+  const auto save = [&] {
+    return call(opt_save_memory, raw(), bytes.data(), bytes.size(), &length, nullptr, 0, 0);
+  };
+  if (save().status == OPT_ERR_SEQUENCE) return {};
+  bytes.resize(length);
+  save().or_throw();
+  return bytes;
 }
 
 Model matrices(const std::string &rule, const Options &handle_options, const Options &group_options,

@@ -42,8 +42,11 @@ struct Training {
   // That of every tensor, with the step count: what two equivalent runs share.
   State progress() const;
 
-  // All that a caller can observe: progress, options and schedules.
+  // All that a caller can observe: progress, options, schedules and a checkpoint's bytes.
   State snapshot() const;
+
+  // Empty during a step in parts, which cannot be saved.
+  std::vector<uint8_t> checkpoint() const;
 
   Model model;
   std::vector<Tensor> tensors;

@@ -1,4 +1,6 @@
 // A step allocates nothing, and any other call survives the failure of any allocation.
+#include <filesystem>
+
 #include "api/builder.h"
 #include "api/suites.h"
 #include "robustness/allocator.h"
@@ -175,6 +177,41 @@ TEST(AllocationFailure, OnALiveHandle) {
       "wording an error",
       [](Training &run, opt_error *error) { return opt_set(run.raw(), "clipnorm", 1, error); },
       OPT_ERR_NAME);
+}
+
+TEST(AllocationFailure, InCheckpoints) {
+  Training other(everything("adafactor"));
+  ASSERT_OK(set_schedule(other.handle, "lr", {{"cosine", 9, 1, 0}}));
+  ASSERT_OK(call(opt_set_note, other.raw(), "a key with a long name", "a value that is long too"));
+  other.train(1);
+  const std::vector<opt_buffers> entries = other.buffers();
+  const std::vector<uint8_t> bytes = other.checkpoint();
+  std::vector<uint8_t> room(2 * bytes.size());
+  expect_survival("opt_save_memory", [&](Training &run, opt_error *error) {
+    size_t length = 0;
+    return opt_save_memory(run.raw(), room.data(), room.size(), &length, nullptr, 0, 0, error);
+  });
+  for (const uint32_t flags : {0, OPT_LOAD_STATE_ONLY | OPT_LOAD_MATCHING}) {
+    expect_survival("opt_load_memory", [&](Training &run, opt_error *error) {
+      return opt_load_memory(run.raw(), bytes.data(), bytes.size(), flags, nullptr, 0, 0, nullptr,
+                             error);
+    });
+  }
+
+  std::string folder = testing::TempDir() + "optstep-XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  const std::string path = folder + "/checkpoint";
+  expect_survival("opt_save_file", [&](Training &, opt_error *error) {
+    return opt_save_file(other.raw(), path.c_str(), entries.data(), entries.size(), kBuffersSize,
+                         error);
+  });
+  expect_survival("opt_load_file", [&](Training &run, opt_error *error) {
+    std::array<opt_buffers, 4> own{};
+    for (size_t i = 0; i < own.size(); ++i) own.at(i) = buffers(run.params[i], run.grads[i]);
+    return opt_load_file(run.raw(), path.c_str(), 0, own.data(), own.size(), kBuffersSize, nullptr,
+                         error);
+  });
+  EXPECT_EQ(std::filesystem::remove_all(folder), 2U) << "a temporary file was left";
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "api/builder.h"
 #include "api/training.h"
@@ -121,12 +122,23 @@ class Caller {
   void skip_to(const Choices &choices) { choose_ = choices; }
   State snapshot() const { return run_.snapshot(); }
 
+  // Goes on in a new handle, by way of a checkpoint.
+  Outcome resume() {
+    const std::vector<uint8_t> bytes = run_.checkpoint();
+    if (bytes.empty()) return {};
+    const Handle old = std::exchange(run_.handle, Handle(run_.model));
+    for (const char *kept : {"threads", "check_finite"}) {
+      run_.handle.set(kept, old.get(kept)).or_throw();
+    }
+    return load(bytes, 0);
+  }
+
   std::pair<const char *, Outcome> call_something() {
     opt_optimizer *opt = run_.raw();
     const size_t tensor = choose_.count(run_.tensors.size());
     const Group group = choose_.among(run_.model.groups);
     const char *group_name = choose_.one_in(2) ? group.name.c_str() : nullptr;
-    switch (choose_.below(20)) {
+    switch (choose_.below(21)) {
       case 0:
       case 1:
       case 2:
@@ -160,6 +172,8 @@ class Caller {
         return {"sync_params", call(opt_sync_params, opt, tensor)};
       case 18:
         return {"reset", call(opt_reset, choose_.one_in(4) ? nullptr : opt)};
+      case 19:
+        return {"load", load_first_checkpoint()};
       default:
         return {"step", run_.step_accumulated()};
     }
@@ -242,14 +256,27 @@ class Caller {
     return write_state(run_.handle, tensor, name, values);
   }
 
+  Outcome load(const std::vector<uint8_t> &bytes, uint32_t flags) {
+    return call(opt_load_memory, run_.raw(), bytes.data(), bytes.size(), flags, nullptr, 0, 0,
+                nullptr);
+  }
+
+  Outcome load_first_checkpoint() {
+    std::vector<uint8_t> bytes = first_checkpoint_;
+    if (choose_.one_in(2)) bytes[(bytes.size() - 1) * choose_.below(256) / 255] ^= 1;
+    return load(bytes, choose_.count(4));
+  }
+
   Training run_;
   Choices choose_;
+  std::vector<uint8_t> first_checkpoint_ = run_.checkpoint();
   std::vector<std::vector<int64_t>> rows_;
 };
 
 }  // namespace
 
 // A twin is spared the calls that fail, so even a trace that cannot be read shows in the end.
+// It also moves to a new handle now and then, which shows anything that a checkpoint leaves out.
 void make_random_calls(std::span<const uint8_t> bytes, Tallies &tallies) {
   Choices choose(bytes);
   const std::optional<Model> model = some_model(choose, tallies);
@@ -257,13 +284,17 @@ void make_random_calls(std::span<const uint8_t> bytes, Tallies &tallies) {
   Caller caller(*model, choose);
   Caller twin(*model, choose);
   std::string history;
-  while (!caller.choices().exhausted()) {
+  for (size_t calls = 1; !caller.choices().exhausted(); ++calls) {
     const auto [kind, outcome] = caller.call_something();
     history += std::string(kind) + ": " + outcome.message + "\n";
     if (tally(tallies, kind, outcome)) {
       require(twin.call_something().second.status == OPT_OK, history + "but the twin failed");
     }
     twin.skip_to(caller.choices());
+    if (calls % 8 == 0) {
+      const Outcome resumed = twin.resume();
+      require(resumed.status == OPT_OK, history + "resume: " + resumed.message);
+    }
     const testing::AssertionResult same = same_bits(caller.snapshot(), twin.snapshot());
     if (!same) throw std::logic_error(history + same.message());
   }

@@ -16,7 +16,8 @@ struct Tally {
 };
 using Tallies = std::map<std::string, Tally>;
 
-// Throws std::exception if a failed call leaves a trace or gives no reason.
+// Throws std::exception if a failed call leaves a trace or gives no reason, or a resumed run
+// strays.
 void make_random_calls(std::span<const uint8_t> bytes, Tallies &tallies);
 
 }  // namespace optstep::test
