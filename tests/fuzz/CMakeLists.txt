@@ -14,3 +14,6 @@ function(optstep_add_fuzzer name)
            COMMAND ${name} -seed=1 -max_total_time=20 -max_len=4096 -len_control=0 -verbosity=0)
   set_tests_properties(${name} PROPERTIES LABELS fuzz)
 endfunction()
+
+optstep_add_fuzzer(builder_fuzzer builder_fuzzer.cpp)
+target_link_libraries(builder_fuzzer PRIVATE optstep_test_random_calls)
