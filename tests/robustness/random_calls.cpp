@@ -15,6 +15,7 @@ namespace optstep::test {
 namespace {
 
 constexpr double kInf = std::numeric_limits<double>::infinity();
+constexpr size_t kMostCalls = 48;  // so that a fuzzer gets through many models
 
 void require(bool condition, const std::string &complaint) {
   if (!condition) throw std::logic_error(complaint);
@@ -284,7 +285,7 @@ void make_random_calls(std::span<const uint8_t> bytes, Tallies &tallies) {
   Caller caller(*model, choose);
   Caller twin(*model, choose);
   std::string history;
-  for (size_t calls = 1; !caller.choices().exhausted(); ++calls) {
+  for (size_t calls = 1; calls <= kMostCalls && !caller.choices().exhausted(); ++calls) {
     const auto [kind, outcome] = caller.call_something();
     history += std::string(kind) + ": " + outcome.message + "\n";
     if (tally(tallies, kind, outcome)) {

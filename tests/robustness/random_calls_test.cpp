@@ -11,7 +11,7 @@ namespace {
 
 TEST(RandomCalls, AFailedCallLeavesEveryByteAsItWas) {
   Tallies tallies;
-  for (uint32_t seed = 0; seed < 600; ++seed) {
+  for (uint32_t seed = 0; seed < 1000; ++seed) {
     std::mt19937 engine(seed);
     std::vector<uint8_t> bytes(600);
     std::generate(bytes.begin(), bytes.end(), std::ref(engine));
