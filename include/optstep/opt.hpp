@@ -155,6 +155,9 @@ class BasicArray : public Span<Void> {
             class = detail::IfViewable<T, Void>>
   BasicArray(Range &&range)
       : BasicArray(std::data(range), static_cast<std::size_t>(std::size(range)), kType) {}
+  template <class Other, class = detail::IfViewable<Other, Void>>
+  BasicArray(const BasicArray<Other> &other) noexcept
+      : BasicArray(other.data(), other.size(), other.type()) {}
 
   [[nodiscard]] opt_type type() const noexcept { return type_; }
 
