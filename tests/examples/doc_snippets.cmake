@@ -1,0 +1,26 @@
+# In README.md and docs/*.md, a code block that follows a line <!-- from PATH --> must equal the
+# file at PATH, which is relative to ROOT. The README must show the C quickstart in this way.
+cmake_minimum_required(VERSION 3.22)
+
+file(GLOB pages RELATIVE ${ROOT} ${ROOT}/README.md ${ROOT}/docs/*.md)
+foreach(page IN LISTS pages)
+  file(READ ${ROOT}/${page} rest)
+  if(page STREQUAL "README.md" AND NOT rest MATCHES "<!-- from examples/quickstart\\.c -->")
+    message(SEND_ERROR "README.md does not show examples/quickstart.c")
+  endif()
+
+  while(rest MATCHES "<!-- from ([^ \n]+) -->(.*)")
+    set(path ${CMAKE_MATCH_1})
+    if(NOT CMAKE_MATCH_2 MATCHES "^\n+```[^\n]*\n(.*)")
+      message(FATAL_ERROR "${page}: no code block follows the mark for ${path}")
+    endif()
+    set(rest "${CMAKE_MATCH_1}")
+    file(READ ${ROOT}/${path} source)
+    string(FIND "${rest}" "${source}```" position)
+    if(position EQUAL 0)
+      message(STATUS "${page} shows ${path}")
+    else()
+      message(SEND_ERROR "${page}: the code block differs from ${path}")
+    endif()
+  endwhile()
+endforeach()
