@@ -23,6 +23,7 @@ endif()
 include(cmake/CompileOptions.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Libraries.cmake)
+include(cmake/Mpi.cmake)
 add_subdirectory(src)
 add_subdirectory(capi)
 

@@ -1,4 +1,4 @@
-add_library(optstep_capi OBJECT boundary.cpp checkpoint.cpp listing.cpp opt.cpp)
+add_library(optstep_capi OBJECT boundary.cpp checkpoint.cpp listing.cpp opt.cpp shard.cpp)
 optstep_library_options(optstep_capi)
 target_include_directories(optstep_capi PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(optstep_capi PRIVATE optstep_dependencies)
@@ -36,3 +36,36 @@ optstep_install(optstep
   TARGETS optstep optstep_static
   HEADERS opt.h opt.hpp
   LIBS_PRIVATE ${runtime_flags})
+
+if(OPTSTEP_MPI)
+  add_library(optstep_mpi_objects OBJECT mpi.cpp ${PROJECT_SOURCE_DIR}/src/mpi/communicator.cpp)
+  optstep_library_options(optstep_mpi_objects)
+  target_include_directories(optstep_mpi_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_compile_definitions(optstep_mpi_objects PRIVATE OPTSTEP_VERSION="${PROJECT_VERSION}")
+
+  add_library(optstep_mpi SHARED $<TARGET_OBJECTS:optstep_mpi_objects>)
+  optstep_shared_library_options(optstep_mpi ${CMAKE_CURRENT_SOURCE_DIR}/mpi_exports.map)
+  target_link_libraries(optstep_mpi PUBLIC optstep MPI::MPI_C)
+  # A program's own run path does not serve the libraries that it loads.
+  set_property(TARGET optstep_mpi APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+
+  add_library(optstep_mpi_static STATIC $<TARGET_OBJECTS:optstep_mpi_objects>)
+  target_link_libraries(optstep_mpi_static PUBLIC optstep_static MPI::MPI_C)
+
+  target_link_libraries(optstep_mpi_objects PRIVATE MPI::MPI_C)
+  foreach(library optstep_mpi optstep_mpi_static optstep_mpi_objects)
+    # In C++, mpi.h would otherwise bring in the old C++ bindings, and need their library.
+    target_compile_definitions(${library} PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  endforeach()
+  foreach(library optstep_mpi optstep_mpi_static)
+    add_library(optstep::${library} ALIAS ${library})
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME optstep-mpi)
+  endforeach()
+
+  optstep_install(optstep-mpi
+    DESCRIPTION "optstep's state sharded over MPI ranks"
+    TARGETS optstep_mpi optstep_mpi_static
+    HEADERS opt_mpi.h
+    REQUIRES optstep
+    FIND_PACKAGES "MPI COMPONENTS C")
+endif()

@@ -65,6 +65,11 @@ add_library(optstep_core OBJECT
   optimizer/store.cpp
   optimizer/team.cpp
   optimizer/updater.cpp
+  shard/council.cpp
+  shard/exchange.cpp
+  shard/likeness.cpp
+  shard/plan.cpp
+  shard/shard.cpp
   simd/dispatch.cpp)
 optstep_library_options(optstep_core)
 target_link_libraries(optstep_core PRIVATE optstep_dependencies)

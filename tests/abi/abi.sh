@@ -24,7 +24,7 @@ case $1 in
   exports)
     diff --unified --label declared --label exported \
       <(grep -oP '^OPT_API .*?\Kopt_\w+(?=\()' "$include/optstep/opt.h" | sort) \
-      <(nm --dynamic --defined-only "$library" | grep -vP ' A OPTSTEP_' |
+      <(nm --dynamic --defined-only "$library" | grep -vP ' A OPTSTEP_|@OPTSTEP_PRIVATE$' |
         grep -oP '^\w+ . \K[^@]+' | sort)
     dynamic=$(readelf --dynamic "$library")
     echo "$dynamic"

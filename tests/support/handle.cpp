@@ -27,7 +27,7 @@ Outcome add_group(opt_builder *builder, const Group &group) {
   return outcome;
 }
 
-Outcome build(const Model &model, opt_optimizer **out) {
+Outcome build(const Model &model, const Build &finish, opt_optimizer **out) {
   opt_builder *builder = nullptr;
   call(opt_builder_create, &builder).or_throw();
   const std::unique_ptr<opt_builder, decltype(&opt_builder_destroy)> owner(builder,
@@ -35,7 +35,7 @@ Outcome build(const Model &model, opt_optimizer **out) {
   for (const Group &group : model.groups) {
     if (Outcome outcome = add_group(builder, group); outcome.status != OPT_OK) return outcome;
   }
-  return call(opt_builder_build, builder, model.options.data(), model.options.size(), out);
+  return call(finish, builder, model.options.data(), model.options.size(), out);
 }
 
 }  // namespace
@@ -50,9 +50,9 @@ Handle::Handle(const std::string &rule, size_t n, const Options &options) {
   opt_.reset(opt);
 }
 
-Handle::Handle(const Model &model) {
+Handle::Handle(const Model &model, const Build &finish) {
   opt_optimizer *opt = nullptr;
-  build(model, &opt).or_throw();
+  build(model, finish, &opt).or_throw();
   opt_.reset(opt);
 }
 
@@ -113,9 +113,9 @@ Outcome try_create(const std::string &rule, size_t n, const Options &options) {
   return outcome;
 }
 
-Outcome try_build(const Model &model) {
+Outcome try_build(const Model &model, const Build &finish) {
   opt_optimizer *opt = nullptr;
-  Outcome outcome = build(model, &opt);
+  Outcome outcome = build(model, finish, &opt);
   opt_destroy(opt);
   return outcome;
 }

@@ -4,6 +4,7 @@
 
 #include <optstep/opt.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -44,10 +45,14 @@ struct Model {
 // Every piece of one tensor's state, by name.
 using State = std::map<std::string, std::vector<double>>;
 
+// Stands in for opt_builder_build.
+using Build = std::function<opt_status(const opt_builder *, const opt_option *, size_t,
+                                       opt_optimizer **, opt_error *)>;
+
 class Handle {
  public:
   Handle(const std::string &rule, size_t n, const Options &options = {});
-  explicit Handle(const Model &model);
+  explicit Handle(const Model &model, const Build &finish = opt_builder_build);
 
   opt_optimizer *raw() const { return opt_.get(); }
 
@@ -69,7 +74,7 @@ class Handle {
 
 // Whether creation succeeds, and if not, why.
 Outcome try_create(const std::string &rule, size_t n, const Options &options = {});
-Outcome try_build(const Model &model);
+Outcome try_build(const Model &model, const Build &finish = opt_builder_build);
 
 opt_buffers buffers(std::vector<float> &params, const std::vector<float> &grads);
 opt_buffers buffers(Array &params, const Array &grads);

@@ -1,0 +1,73 @@
+// Arguments are checked through the council, so that one rank's slip fails every rank.
+#include "shard.hpp"
+
+#include <utility>
+
+#include "boundary.hpp"
+#include "shard/shard.hpp"
+
+using namespace optstep;        // NOLINT(google-build-using-namespace)
+using namespace optstep::capi;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+Shard &shard(const opt_optimizer *opt) { return Shard::of(core(opt)); }
+
+BufferList shared_list(const opt_optimizer *opt, const opt_buffers *buffers, size_t count,
+                       size_t struct_size) {
+  return shard(opt).council().attempt([&] { return buffer_list(buffers, count, struct_size); });
+}
+
+}  // namespace
+
+opt_status optstep_shard_build(const opt_builder *builder, std::unique_ptr<Ranks> &&ranks,
+                               size_t piece_elements, const opt_option *options,
+                               size_t option_count, opt_optimizer **out, opt_error *error) {
+  return guarded(error, [&] {
+    const auto council = std::make_shared<Council>(std::move(ranks));
+    const std::vector<Choice> chosen = council->attempt([&] {
+      required(out, "out") = nullptr;
+      required(builder, "builder");
+      return choices(options, option_count);
+    });
+    *out = new opt_optimizer{
+        Shard::create(council, builder->model, chosen,
+                      piece_elements == 0 ? Exchange::kPieceElements : piece_elements)};
+  });
+}
+
+opt_status optstep_shard_step(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
+                              size_t struct_size, double weight, opt_error *error) {
+  return guarded(error, [&] {
+    shard(opt).step(core(opt), shared_list(opt, buffers, count, struct_size), weight);
+  });
+}
+
+opt_status optstep_shard_accumulate(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
+                                    size_t struct_size, double weight, opt_error *error) {
+  return guarded(error, [&] {
+    shard(opt).accumulate(core(opt), shared_list(opt, buffers, count, struct_size), weight);
+  });
+}
+
+opt_status optstep_shard_eval(const opt_optimizer *opt, size_t tensor, const void *params,
+                              void *out, opt_type type, size_t n, opt_error *error) {
+  return guarded(error, [&] {
+    shard(opt).council().attempt([&] {
+      required(params, n, "params");
+      required(out, n, "out");
+    });
+    shard(opt).evaluate(core(opt), tensor, view_of(params, Format{type}), out, n);
+  });
+}
+
+opt_status optstep_shard_share(const opt_optimizer *opt, size_t tensor, size_t *first,
+                               size_t *count, opt_error *error) {
+  return guarded(error, [&] {
+    core(opt).model().check_tensor(tensor);
+    const Share share = shard(opt).shares()[tensor];
+    size_t &elements = required(count, "count");
+    required(first, "first") = share.first;
+    elements = share.count;
+  });
+}

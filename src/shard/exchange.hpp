@@ -1,0 +1,55 @@
+// Moves gradients to the ranks that hold their state, and parameters back. Both go in pieces small
+// enough to stay in cache and to fit an `int` count, with several under way at once.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "optimizer/arena.hpp"
+#include "optimizer/job.hpp"
+#include "shard/plan.hpp"
+#include "shard/ranks.hpp"
+
+namespace optstep {
+
+// A whole tensor in the caller's memory. Every rank has the same `moves` and format.
+struct Cargo {
+  bool moves = false;
+  Array array;  // a gradient may have null data, which is zeros
+};
+
+class Exchange {
+ public:
+  static constexpr std::size_t kPieceElements = std::size_t{1} << 16U;
+
+  Exchange(Ranks &ranks, const Model &model, const Plan &plan, std::size_t piece_elements);
+
+  // Sets this rank's share of each gradient's weighted mean. The order of the sum depends on the
+  // ranks alone, never on when messages arrive.
+  void reduce(const Context &context, std::span<const Cargo> grads,
+              std::span<const double> weights);
+  [[nodiscard]] const Array &mean(std::size_t tensor) const { return means_[tensor]; }
+
+  // Fills in the other ranks' shares.
+  void gather(std::span<const Cargo> tensors);
+
+ private:
+  // One message: a single stretch, which needs no copy, or several small ones packed together.
+  using Piece = std::vector<Stretch>;
+  struct Turn;
+
+  template <class Start, class Finish>
+  void take_turns(const Start &start, const Finish &finish);
+  void send(const Turn &turn, const Piece &piece, std::span<const Cargo> tensors);
+  [[nodiscard]] const Piece &piece_of(std::size_t rank, const Turn &turn) const;
+  [[nodiscard]] std::byte *inbox(const Turn &turn) const;
+
+  Ranks &ranks_;
+  std::vector<std::vector<Piece>> pieces_;  // of each rank, padded with empty ones to one length
+  std::size_t box_bytes_;
+  Arena arena_;  // an inbox and an outbox for each slot, then the means
+  std::vector<Array> means_;
+};
+
+}  // namespace optstep

@@ -1,0 +1,208 @@
+#include "shard/shard.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "optimizer/convert.hpp"
+
+namespace optstep {
+namespace {
+
+constexpr std::size_t kWordBits = 64;
+
+std::vector<Tensor> whole_tensors(const Model &model) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(model.tensors().size());
+  for (const TensorSpec &spec : model.tensors()) {
+    if (spec.max_sparse_rows != 0) {
+      fail(Status::unsupported, "tensor ", Quoted{spec.name},
+           ": sparse rows cannot be sharded; set max_sparse_rows to 0 and pass a dense gradient");
+    }
+    tensors.push_back({.size = spec.size,
+                       .group = static_cast<std::uint32_t>(spec.group),
+                       .param_format = spec.param_format,
+                       .grad_format = spec.grad_format});
+  }
+  return tensors;
+}
+
+Context context_of(const Optimizer &optimizer, std::span<const Tensor> tensors) {
+  return {optimizer.model(), optimizer.kernels(), tensors, optimizer.team()};
+}
+
+}  // namespace
+
+Optimizer Shard::create(const std::shared_ptr<Council> &council, const Model &model,
+                        std::span<const Choice> choices, std::size_t piece_elements) {
+  require_same_model(*council, model);
+  Optimizer optimizer = council->attempt([&] {
+    const Plan plan = divide(model, council->ranks().size());
+    return Optimizer::create(model, choices,
+                             std::make_shared<Shard>(council, model, plan, piece_elements));
+  });
+  require_same_call(*council, optimizer, {"build"});
+  return optimizer;
+}
+
+Shard &Shard::of(const Optimizer &optimizer) {
+  if (!optimizer.peers())
+    fail(Status::argument, "opt is not a sharded handle; make one with opt_mpi_build");
+  return static_cast<Shard &>(*optimizer.peers());
+}
+
+Shard::Shard(std::shared_ptr<Council> council, const Model &model, const Plan &plan,
+             std::size_t piece_elements)
+    : council_(std::move(council)),
+      shares_(model.tensors().size()),
+      exchange_(council_->ranks(), model, plan, piece_elements),
+      whole_(whole_tensors(model)),
+      binder_(model, whole_),
+      every_tensor_{.touched = std::vector<bool>(whole_.size(), true)},
+      grads_(whole_.size()),
+      params_(whole_.size()),
+      buffers_(whole_.size()),
+      offer_(1 + divide_up(whole_.size(), kWordBits)),
+      offers_(plan.size() * offer_.size()),
+      weights_(plan.size()),
+      readings_(plan.size()),
+      sums_(plan.size()) {
+  for (const Stretch &stretch : plan[council_->ranks().rank()])
+    shares_[stretch.tensor] = {stretch.first, stretch.count};
+}
+
+template <class Work>
+void Shard::blaming(const Optimizer &optimizer, const Work &work) {
+  try {
+    work();
+  } catch (const Error &error) {
+    if (error.status() != Status::nonfinite) throw;
+    council_->together([&] {
+      const Array &own = grads_[fault_.tensor].array;
+      if (own.data == nullptr) return;
+      Fault fault = fault_;
+      convert(optimizer.kernels(), {own.at(fault.element), own.format}, {&fault.value, Format::f64},
+              0, 1);
+      if (!std::isfinite(fault.value)) fault.raise(optimizer.model());
+    });
+    throw;
+  }
+}
+
+void Shard::step(Optimizer &optimizer, BufferList buffers, double weight) {
+  const Accumulator &accumulator = optimizer.accumulator();
+  council_->attempt([&] {
+    bind_grads(optimizer, buffers, Use::both, weight);
+    bind_params(optimizer, buffers);
+    if (accumulator.is_pending() && weight != 0) {
+      fail(Status::sequence, "gradients have been accumulated, so the step's weight must be 0");
+    }
+  });
+  require_same_call(*council_, optimizer, {"step"});
+
+  if (!accumulator.is_pending()) reduce(optimizer, weight);
+  for (std::size_t i = 0; i < whole_.size(); ++i) {
+    Cargo &params = params_[i];
+    params.moves =
+        params.moves && (accumulator.is_pending() ? accumulator.has(i) : grads_[i].moves);
+    if (accumulator.is_pending()) buffers_[i] = {};
+    if (!params.moves) continue;
+    buffers_[i].params = params.array.at(shares_[i].first);
+    buffers_[i].param_count = shares_[i].count;
+    buffers_[i].param_format = params.array.format;
+  }
+  blaming(optimizer, [&] { optimizer.step({buffers_.data(), buffers_.size()}); });
+  if (!optimizer.counters().skipped) exchange_.gather(params_);
+}
+
+void Shard::accumulate(Optimizer &optimizer, BufferList buffers, double weight) {
+  council_->attempt([&] { bind_grads(optimizer, buffers, Use::grads, weight); });
+  require_same_call(*council_, optimizer, {"accumulate"});
+  const double total = reduce(optimizer, weight);
+  blaming(optimizer, [&] { optimizer.accumulate({buffers_.data(), buffers_.size()}, total); });
+}
+
+void Shard::evaluate(const Optimizer &optimizer, std::size_t tensor, const Array &params, void *out,
+                     std::size_t count) {
+  council_->attempt([&] { optimizer.check_evaluate(tensor, params, out, count); });
+  require_same_call(*council_, optimizer, {"eval", "tensor", tensor});
+  optimizer.evaluate(tensor, params, out, count);
+  Array rest{out, params.format};
+  for (std::size_t i = 0; i < whole_.size(); ++i) {
+    params_[i] = {};
+    if (tensor != kAllTensors && tensor != i) continue;
+    params_[i] = {true, rest};
+    rest.data = rest.at(whole_[i].size);
+  }
+  exchange_.gather(params_);
+}
+
+void Shard::bind_grads(const Optimizer &optimizer, BufferList buffers, Use use, double weight) {
+  check_range({.name = "weight", .range = kNonNegative}, weight, Precision::f32);
+  const bool takes_accumulated = use == Use::both && optimizer.accumulator().is_pending();
+  const JobList given = binder_.bind(context_of(optimizer, whole_), buffers, use,
+                                     takes_accumulated ? &optimizer.accumulator() : nullptr);
+  for (std::size_t i = 0; i < whole_.size(); ++i)
+    grads_[i] = {false, {nullptr, whole_[i].grad_format}};
+  if (weight == 0) return;
+  for (const Job &job : given.jobs) grads_[job.index].array = view_of(job.grads, job.grad_format);
+}
+
+// Another rank's gradient may move any tensor that is not frozen, so all are bound as if they had
+// one.
+void Shard::bind_params(const Optimizer &optimizer, BufferList buffers) {
+  for (std::size_t i = 0; i < buffers.count; ++i) {
+    buffers_[i] = buffers[i];
+    buffers_[i].grads = nullptr;
+  }
+  const JobList movable = binder_.bind(context_of(optimizer, whole_),
+                                       {buffers_.data(), buffers.count}, Use::both, &every_tensor_);
+  std::ranges::fill(params_, Cargo{});
+  for (const Job &job : movable.jobs)
+    params_[job.index] = {true, {job.params, job.tensor->param_format}};
+}
+
+double Shard::reduce(const Optimizer &optimizer, double weight) {
+  std::ranges::fill(offer_, 0);
+  offer_[0] = std::bit_cast<std::uint64_t>(weight);
+  for (std::size_t i = 0; i < grads_.size(); ++i) {
+    if (grads_[i].array.data != nullptr)
+      offer_[1 + i / kWordBits] |= std::uint64_t{1} << i % kWordBits;
+  }
+  council_->ranks().all_gather(offer_.data(), offers_.data(), std::span(offer_).size_bytes());
+
+  double total = 0;
+  for (std::size_t rank = 0; rank < weights_.size(); ++rank) {
+    const std::uint64_t *offer = &offers_[rank * offer_.size()];
+    total += weights_[rank] = std::bit_cast<double>(offer[0]);
+    for (std::size_t word = 1; word < offer_.size(); ++word) offer_[word] |= offer[word];
+  }
+  if (total == 0) fail(Status::value, "weight is 0 on every rank, so there is no mean to take");
+
+  for (std::size_t i = 0; i < grads_.size(); ++i) {
+    grads_[i].moves = (offer_[1 + i / kWordBits] >> i % kWordBits & 1U) != 0;
+    buffers_[i] = {.grads = grads_[i].moves ? exchange_.mean(i).data : nullptr,
+                   .grad_count = shares_[i].count,
+                   .grad_format = exchange_.mean(i).format};
+  }
+  exchange_.reduce(context_of(optimizer, optimizer.store().tensors()), grads_, weights_);
+  return total;
+}
+
+int Shard::threads() const { return std::min(council_->ranks().cpus(), Team(0).size()); }
+
+void Shard::combine(Reading &reading) {
+  council_->ranks().all_gather(&reading, readings_.data(), sizeof reading);
+  reading = {};
+  for (const Reading &part : readings_) reading.add(part);
+  fault_ = reading.fault;
+}
+
+void Shard::combine(Sums &sums) {
+  council_->ranks().all_gather(&sums, sums_.data(), sizeof sums);
+  sums = {};
+  for (const Sums &part : sums_) sums = {sums[0] + part[0], sums[1] + part[1]};
+}
+
+}  // namespace optstep
