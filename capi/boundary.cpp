@@ -56,4 +56,11 @@ std::vector<Choice> choices(const opt_option *options, std::size_t count) {
   return list;
 }
 
+checkpoint::LoadMode mode_of(uint32_t flags) {
+  if ((flags & ~uint32_t{OPT_LOAD_STATE_ONLY | OPT_LOAD_MATCHING}) != 0) {
+    fail(Status::argument, "flags may hold OPT_LOAD_STATE_ONLY and OPT_LOAD_MATCHING, not ", flags);
+  }
+  return {(flags & OPT_LOAD_STATE_ONLY) != 0, (flags & OPT_LOAD_MATCHING) != 0};
+}
+
 }  // namespace optstep::capi

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "checkpoint/match.hpp"
 #include "optimizer/error.hpp"
 #include "optimizer/optimizer.hpp"
 #include "simd/float_mode.hpp"
@@ -85,5 +86,7 @@ inline BufferList buffer_list(const opt_buffers *buffers, std::size_t count,
 }
 
 std::vector<Choice> choices(const opt_option *options, std::size_t count);
+
+checkpoint::LoadMode mode_of(uint32_t flags);
 
 }  // namespace optstep::capi

@@ -6,17 +6,6 @@
 using namespace optstep;        // NOLINT(google-build-using-namespace)
 using namespace optstep::capi;  // NOLINT(google-build-using-namespace)
 
-namespace {
-
-checkpoint::LoadMode mode_of(uint32_t flags) {
-  if ((flags & ~uint32_t{OPT_LOAD_STATE_ONLY | OPT_LOAD_MATCHING}) != 0) {
-    fail(Status::argument, "flags may hold OPT_LOAD_STATE_ONLY and OPT_LOAD_MATCHING, not ", flags);
-  }
-  return {(flags & OPT_LOAD_STATE_ONLY) != 0, (flags & OPT_LOAD_MATCHING) != 0};
-}
-
-}  // namespace
-
 opt_status opt_save(const opt_optimizer *opt, const char *path, opt_error *error) {
   return opt_save_file(opt, path, nullptr, 0, 0, error);
 }
@@ -28,7 +17,7 @@ opt_status opt_load(opt_optimizer *opt, const char *path, opt_error *error) {
 opt_status opt_save_file(const opt_optimizer *opt, const char *path, const opt_buffers *buffers,
                          size_t count, size_t struct_size, opt_error *error) {
   return guarded(error, [&] {
-    checkpoint::save_file(core(opt), &required(path, "path"),
+    checkpoint::save_file(unsharded(opt, "opt_mpi_save"), &required(path, "path"),
                           buffer_list(buffers, count, struct_size));
   });
 }
@@ -39,9 +28,10 @@ opt_status opt_save_memory(const opt_optimizer *opt, void *out, size_t capacity,
   return guarded(error, [&] {
     size_t &result = required(length, "length");
     const BufferList list = buffer_list(buffers, count, struct_size);
-    result = out == nullptr ? checkpoint::measure(core(opt), list)
-                            : checkpoint::save_memory(
-                                  core(opt), {static_cast<std::byte *>(out), capacity}, list);
+    result = out == nullptr
+                 ? checkpoint::measure(unsharded(opt, "opt_mpi_save"), list)
+                 : checkpoint::save_memory(unsharded(opt, "opt_mpi_save"),
+                                           {static_cast<std::byte *>(out), capacity}, list);
   });
 }
 
@@ -49,8 +39,9 @@ opt_status opt_load_file(opt_optimizer *opt, const char *path, uint32_t flags,
                          const opt_buffers *buffers, size_t count, size_t struct_size,
                          size_t *loaded, opt_error *error) {
   return guarded(error, [&] {
-    const size_t taken = checkpoint::load_file(core(opt), &required(path, "path"), mode_of(flags),
-                                               buffer_list(buffers, count, struct_size));
+    const size_t taken =
+        checkpoint::load_file(unsharded(opt, "opt_mpi_load"), &required(path, "path"),
+                              mode_of(flags), buffer_list(buffers, count, struct_size));
     if (loaded != nullptr) *loaded = taken;
   });
 }
@@ -60,8 +51,9 @@ opt_status opt_load_memory(opt_optimizer *opt, const void *data, size_t length, 
                            size_t *loaded, opt_error *error) {
   return guarded(error, [&] {
     const std::span bytes(required(static_cast<const std::byte *>(data), length, "data"), length);
-    const size_t taken = checkpoint::load_memory(core(opt), bytes, mode_of(flags),
-                                                 buffer_list(buffers, count, struct_size));
+    const size_t taken =
+        checkpoint::load_memory(unsharded(opt, "opt_mpi_load"), bytes, mode_of(flags),
+                                buffer_list(buffers, count, struct_size));
     if (loaded != nullptr) *loaded = taken;
   });
 }

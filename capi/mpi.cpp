@@ -48,6 +48,17 @@ opt_status opt_mpi_eval(const opt_optimizer *opt, size_t tensor, const void *par
   return optstep_shard_eval(opt, tensor, params, out, type, n, error);
 }
 
+opt_status opt_mpi_save(const opt_optimizer *opt, const char *path, const opt_buffers *buffers,
+                        size_t count, size_t struct_size, opt_error *error) {
+  return optstep_shard_save(opt, path, buffers, count, struct_size, error);
+}
+
+opt_status opt_mpi_load(opt_optimizer *opt, const char *path, uint32_t flags,
+                        const opt_buffers *buffers, size_t count, size_t struct_size,
+                        size_t *loaded, opt_error *error) {
+  return optstep_shard_load(opt, path, flags, buffers, count, struct_size, loaded, error);
+}
+
 opt_status opt_mpi_share(const opt_optimizer *opt, size_t tensor, size_t *first, size_t *count,
                          opt_error *error) {
   return optstep_shard_share(opt, tensor, first, count, error);

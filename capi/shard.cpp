@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "boundary.hpp"
+#include "shard/checkpoint.hpp"
 #include "shard/shard.hpp"
 
 using namespace optstep;        // NOLINT(google-build-using-namespace)
@@ -58,6 +59,29 @@ opt_status optstep_shard_eval(const opt_optimizer *opt, size_t tensor, const voi
       required(out, n, "out");
     });
     shard(opt).evaluate(core(opt), tensor, view_of(params, Format{type}), out, n);
+  });
+}
+
+opt_status optstep_shard_save(const opt_optimizer *opt, const char *path,
+                              const opt_buffers *buffers, size_t count, size_t struct_size,
+                              opt_error *error) {
+  return guarded(error, [&] {
+    shard(opt).council().attempt([&] { required(path, "path"); });
+    save_shards(core(opt), path, shared_list(opt, buffers, count, struct_size));
+  });
+}
+
+opt_status optstep_shard_load(opt_optimizer *opt, const char *path, uint32_t flags,
+                              const opt_buffers *buffers, size_t count, size_t struct_size,
+                              size_t *loaded, opt_error *error) {
+  return guarded(error, [&] {
+    const checkpoint::LoadMode mode = shard(opt).council().attempt([&] {
+      required(path, "path");
+      return mode_of(flags);
+    });
+    const size_t taken =
+        load_shards(core(opt), path, mode, shared_list(opt, buffers, count, struct_size));
+    if (loaded != nullptr) *loaded = taken;
   });
 }
 

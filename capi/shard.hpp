@@ -22,6 +22,12 @@ OPT_API opt_status optstep_shard_accumulate(opt_optimizer *opt, const opt_buffer
                                             opt_error *error);
 OPT_API opt_status optstep_shard_eval(const opt_optimizer *opt, size_t tensor, const void *params,
                                       void *out, opt_type type, size_t n, opt_error *error);
+OPT_API opt_status optstep_shard_save(const opt_optimizer *opt, const char *path,
+                                      const opt_buffers *buffers, size_t count, size_t struct_size,
+                                      opt_error *error);
+OPT_API opt_status optstep_shard_load(opt_optimizer *opt, const char *path, uint32_t flags,
+                                      const opt_buffers *buffers, size_t count, size_t struct_size,
+                                      size_t *loaded, opt_error *error);
 OPT_API opt_status optstep_shard_share(const opt_optimizer *opt, size_t tensor, size_t *first,
                                        size_t *count, opt_error *error);
 }

@@ -65,6 +65,7 @@ add_library(optstep_core OBJECT
   optimizer/store.cpp
   optimizer/team.cpp
   optimizer/updater.cpp
+  shard/checkpoint.cpp
   shard/council.cpp
   shard/exchange.cpp
   shard/likeness.cpp

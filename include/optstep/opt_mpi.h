@@ -57,6 +57,18 @@ OPT_API opt_status opt_mpi_accumulate(opt_optimizer *opt, const opt_buffers *buf
 OPT_API opt_status opt_mpi_eval(const opt_optimizer *opt, size_t tensor, const void *params,
                                 void *out, opt_type type, size_t n, opt_error *error);
 
+/* opt_save_file. The ranks write their shares into one ordinary checkpoint, so `path`
+ * must be the same on all, in a folder that they share. The notes are rank 0's. */
+OPT_API opt_status opt_mpi_save(const opt_optimizer *opt, const char *path,
+                                const opt_buffers *buffers, size_t count, size_t struct_size,
+                                opt_error *error);
+
+/* opt_load_file, of a checkpoint from one process or any number of ranks. Each rank
+ * reads its share, from the same file or from a copy of its own. */
+OPT_API opt_status opt_mpi_load(opt_optimizer *opt, const char *path, uint32_t flags,
+                                const opt_buffers *buffers, size_t count, size_t struct_size,
+                                size_t *loaded, opt_error *error);
+
 /* The elements of a tensor whose state this rank holds, which may be none. The
  * arrays of opt_state_at, opt_read_state and opt_write_state cover these alone. */
 OPT_API opt_status opt_mpi_share(const opt_optimizer *opt, size_t tensor, size_t *first,

@@ -12,18 +12,6 @@
 namespace optstep::checkpoint {
 namespace {
 
-// A pointer for each tensor, or none at all.
-std::vector<void *> params_in(BufferList buffers, const Optimizer &optimizer, bool needs_all) {
-  std::vector<void *> params;
-  if (buffers.count == 0) return params;
-  const BufferChecker checker(optimizer.model(), optimizer.store().tensors(), Use::params);
-  checker.for_each(buffers, [&](std::size_t index, const Buffers &checked) {
-    if (needs_all) checker.require_params(index, checked);
-    params.push_back(checked.params);
-  });
-  return params;
-}
-
 class Saving {
  public:
   Saving(const Optimizer &optimizer, BufferList buffers) {
@@ -67,6 +55,17 @@ std::size_t load(Optimizer &optimizer, const Source &source, LoadMode mode, Buff
 }
 
 }  // namespace
+
+std::vector<void *> params_in(BufferList buffers, const Optimizer &optimizer, bool needs_all) {
+  std::vector<void *> params;
+  if (buffers.count == 0) return params;
+  const BufferChecker checker(optimizer.model(), optimizer.store().whole_tensors(), Use::params);
+  checker.for_each(buffers, [&](std::size_t index, const Buffers &checked) {
+    if (needs_all) checker.require_params(index, checked);
+    params.push_back(checked.params);
+  });
+  return params;
+}
 
 void save_file(const Optimizer &optimizer, const char *path, BufferList buffers) {
   Saving saving(optimizer, buffers);

@@ -3,11 +3,15 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "checkpoint/match.hpp"
 #include "optimizer/optimizer.hpp"
 
 namespace optstep::checkpoint {
+
+// A pointer for each tensor, or none at all.
+std::vector<void *> params_in(BufferList buffers, const Optimizer &optimizer, bool needs_all);
 
 void save_file(const Optimizer &optimizer, const char *path, BufferList buffers);
 // These two return the checkpoint's length.

@@ -51,6 +51,12 @@ void move_all(Call call, const Descriptor &file, std::span<Byte> bytes, std::uin
   }
 }
 
+Sink sink_of(const Descriptor &file, const std::string &path) {
+  return [&file, &path](std::uint64_t offset, std::span<const std::byte> bytes) {
+    move_all(pwrite, file, bytes, offset, "write", path);
+  };
+}
+
 // The last link may point to a file that is yet to be made.
 fs::path follow_links(fs::path path) {
   constexpr int kMaxLinks = 40;
@@ -123,11 +129,7 @@ Replacement::~Replacement() {
   if (has_name_) unlink(temporary_.c_str());
 }
 
-Sink Replacement::sink_of(const Descriptor &file, const std::string &path) {
-  return [&file, &path](std::uint64_t offset, std::span<const std::byte> bytes) {
-    move_all(pwrite, file, bytes, offset, "write", path);
-  };
-}
+Sink Replacement::sink() const { return sink_of(file_, path_); }
 
 void Replacement::commit() {
   require(TEMP_FAILURE_RETRY(fsync(file_.number())) == 0, "write", path_);
@@ -142,6 +144,16 @@ void Replacement::commit() {
   // The file is replaced, so it is too late to fail; and not every directory can be synced.
   Descriptor directory;
   if (directory.open(directory_.c_str(), O_RDONLY | O_DIRECTORY)) fsync(directory.number());
+}
+
+void contribute(const std::string &temporary_path, const std::function<void(const Sink &)> &write) {
+  Descriptor file;
+  const bool is_open = file.open(temporary_path.c_str(), O_WRONLY);
+  if (!is_open && errno == ENOENT)
+    fail_io("write", temporary_path, "the ranks do not share this folder");
+  require(is_open, "write", temporary_path);
+  write(sink_of(file, temporary_path));
+  require(TEMP_FAILURE_RETRY(fsync(file.number())) == 0, "write", temporary_path);
 }
 
 }  // namespace optstep::checkpoint

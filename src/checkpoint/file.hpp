@@ -57,11 +57,8 @@ class Replacement {
 
   [[nodiscard]] const std::filesystem::path &temporary_path() const { return temporary_; }
   // Valid while the replacement is.
-  [[nodiscard]] Sink sink() const { return sink_of(file_, path_); }
+  [[nodiscard]] Sink sink() const;
   void commit();
-
-  // `path` is for messages. Both must outlive the sink.
-  static Sink sink_of(const Descriptor &file, const std::string &path);
 
  private:
   std::string path_;
@@ -71,5 +68,8 @@ class Replacement {
   Descriptor file_;
   bool has_name_ = false;
 };
+
+// Has `write` add to another process's replacement, and returns once that is on the disk.
+void contribute(const std::string &temporary_path, const std::function<void(const Sink &)> &write);
 
 }  // namespace optstep::checkpoint

@@ -98,7 +98,7 @@ Optimizer rebuild(const Optimizer &handle, const Manifest &manifest,
     for (std::size_t i = 0; i < groups.size(); ++i) {
       if (groups[i] != nullptr) set_schedules(model.groups()[i], *groups[i]);
     }
-    return Optimizer(std::move(model), settings, handle.kernels());
+    return Optimizer(std::move(model), settings, handle.kernels(), handle.peers());
   });
 
   blaming(Status::corrupt, [&] { set_notes(optimizer, manifest.notes); });

@@ -33,22 +33,28 @@ void add_tensor(Snapshot &snapshot, const Optimizer &optimizer, std::size_t inde
   const Store &store = optimizer.store();
   const Progress &progress = store.progress()[index];
   std::vector<ArrayRecord> &arrays = snapshot.manifest.arrays;
-  const auto add = [&](std::string_view name, const Array &array, std::size_t count, bool is_flat) {
-    snapshot.shares.push_back({arrays.size(), array, 0, count});
-    arrays.push_back({std::string(name), index, array.format, count, is_flat});
+  const Tensor &tensor = store.tensors()[index];
+  const auto add = [&](std::string_view name, const Array &array, std::size_t count,
+                       std::size_t whole_count, bool is_flat) {
+    snapshot.shares.push_back({arrays.size(), array, tensor.storage.first, count});
+    arrays.push_back({std::string(name), index, array.format, whole_count, is_flat});
   };
 
   TensorRecord record{spec.name, spec.group, spec.shape, {}, arrays.size()};
   for (const NamedNumber &number : store.numbers(index, group)) {
     record.numbers.emplace_back(number.name, number_at(progress, number.index));
   }
-  if (!params.empty()) add(kParams, {params[index], spec.param_format}, spec.size, false);
+  if (!params.empty()) {
+    const Array whole{params[index], spec.param_format};
+    add(kParams, {whole.at(tensor.storage.first), whole.format}, tensor.size, spec.size, false);
+  }
   for (const NamedArray &array : store.arrays(index, group)) {
     if ((progress.unfilled & array.unfilled_bit) != 0) continue;
-    add(array.name, array.array, array.count, array.extent != Slot::Extent::element);
+    add(array.name, array.array, array.count, array.whole_count,
+        array.extent != Slot::Extent::element);
   }
   if (optimizer.accumulator().has(index)) {
-    add(kAccumulated, store.tensors()[index].accumulated, spec.size, false);
+    add(kAccumulated, tensor.accumulated, tensor.size, spec.size, false);
   }
   record.end_array = arrays.size();
   snapshot.manifest.tensors.push_back(std::move(record));

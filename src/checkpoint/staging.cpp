@@ -23,7 +23,7 @@ void copy(const Team &team, const Array &from, const Array &to, std::size_t size
 }
 
 Optimizer with_new_state(const Optimizer &handle) {
-  Optimizer optimizer(handle.model(), handle.settings(), handle.kernels());
+  Optimizer optimizer(handle.model(), handle.settings(), handle.kernels(), handle.peers());
   optimizer.counters() = handle.counters();
   optimizer.accumulator() = handle.accumulator();
   optimizer.notes() = handle.notes();
@@ -51,22 +51,23 @@ class Adoption {
                      (swa != nullptr && *swa != 0) == (staged.settings()["swa"] != 0);
   }
 
-  // Sets the numbers, and calls fill(array, memory) for each of the record's arrays that is wanted.
+  // Sets the numbers, and calls fill(share) for each of the record's arrays that is wanted.
   template <class Fill>
   void run(bool takes_gradient, const Fill &fill) {
+    const Tensor &tensor = staged_.store().tensors()[index_];
     take_numbers();
     std::vector<NamedArray> unmet = staged_.store().arrays(index_, staged_.group_of(index_));
     for (std::size_t i = record_.first_array; i < record_.end_array; ++i) {
       const ArrayRecord &array = manifest_.arrays[i];
       const auto wanted = std::ranges::find(unmet, array.name, &NamedArray::name);
       if (array.name == kAccumulated) {
-        if (takes_gradient) fill(i, take_gradient(array));
+        if (takes_gradient) fill(Share{i, take_gradient(array), tensor.storage.first, tensor.size});
       } else if (wanted == unmet.end()) {
         check_dispensable(array);
       } else if (array.name != "average" || takes_average_) {
-        check_count(array, wanted->count);
+        check_count(array, wanted->whole_count);
         progress_.unfilled &= ~wanted->unfilled_bit;
-        fill(i, wanted->array);
+        fill(Share{i, wanted->array, tensor.storage.first, wanted->count});
         unmet.erase(wanted);
       }
     }
@@ -98,11 +99,10 @@ class Adoption {
   }
 
   Array take_gradient(const ArrayRecord &array) {
-    const Tensor &tensor = staged_.store().tensors()[index_];
     if (!staged_.accumulator().is_pending()) fail_damaged("its accumulated gradient has no weight");
-    check_count(array, tensor.size);
+    check_count(array, staged_.model().tensors()[index_].size);
     staged_.accumulator().touched[index_] = true;
-    return tensor.accumulated;
+    return staged_.store().tensors()[index_].accumulated;
   }
 
   void check_count(const ArrayRecord &array, std::size_t count) const {
@@ -161,8 +161,7 @@ Staging::Staging(const Optimizer &handle, const Manifest &manifest, LoadMode mod
   for (std::size_t i = 0; i < match_.tensors.size(); ++i) {
     if (match_.tensors[i] == nullptr) continue;
     Adoption(staged_, i, manifest, *match_.tensors[i])
-        .run(!mode.is_state_only,
-             [&](std::size_t array, const Array &memory) { shares_[array].memory = memory; });
+        .run(!mode.is_state_only, [&](const Share &share) { shares_[share.array] = share; });
   }
   if (!params.empty()) stage_params(manifest, params);
   keep_own(handle, mode.is_state_only);
@@ -179,15 +178,14 @@ void Staging::keep_own(const Optimizer &handle, bool keeps_gradient) {
   const Snapshot own = take_snapshot(handle, {});
   for (std::size_t i = 0; i < match_.tensors.size(); ++i) {
     if (match_.tensors[i] != nullptr) continue;
-    Adoption(staged_, i, own.manifest, own.manifest.tensors[i])
-        .run(false, [&](std::size_t array, const Array &memory) {
-          copy(handle.team(), own.shares[array].memory, memory, own.shares[array].count);
-        });
+    Adoption(staged_, i, own.manifest, own.manifest.tensors[i]).run(false, [&](const Share &share) {
+      copy(handle.team(), own.shares[share.array].memory, share.memory, share.count);
+    });
   }
 }
 
 void Staging::stage_params(const Manifest &manifest, std::span<void *const> params) {
-  const BufferChecker checker(staged_.model(), staged_.store().tensors(), Use::params);
+  const BufferChecker checker(staged_.model(), staged_.store().whole_tensors(), Use::params);
   std::size_t bytes = 0;
   for (std::size_t i = 0; i < params.size(); ++i) {
     const TensorRecord *record = match_.tensors[i];
@@ -207,16 +205,18 @@ void Staging::stage_params(const Manifest &manifest, std::span<void *const> para
       fail(Status::mismatch, "tensor ", Quoted{spec.name}, " has ", array.format,
            " parameters in the checkpoint but ", spec.param_format, " in the handle");
     }
-    params_.push_back({found, params[i]});
-    bytes += round_up(array.bytes(), Arena::kAlignment);
+    const Tensor &tensor = staged_.store().tensors()[i];
+    shares_[found] = {found, {nullptr, array.format}, tensor.storage.first, tensor.size};
+    params_.push_back({found, Array{params[i], array.format}.at(tensor.storage.first)});
+    bytes += round_up(tensor.size * size_of(array.format), Arena::kAlignment);
   }
 
   params_memory_ = Arena(bytes);
   std::byte *next = params_memory_.data();
   for (const StagedParams &staged : params_) {
-    const ArrayRecord &array = manifest.arrays[staged.array];
-    shares_[staged.array].memory = {next, array.format};
-    next += round_up(array.bytes(), Arena::kAlignment);
+    Share &share = shares_[staged.array];
+    share.memory.data = next;
+    next += round_up(share.count * size_of(share.memory.format), Arena::kAlignment);
   }
 }
 

@@ -21,6 +21,8 @@ class Staging {
   // Where each of the manifest's arrays goes, in order. Those that are not wanted have no memory.
   [[nodiscard]] std::span<const Share> shares() const { return shares_; }
 
+  [[nodiscard]] bool takes(std::size_t tensor) const { return match_.tensors[tensor] != nullptr; }
+
   // Once the shares are read and verified. Returns the number of tensors taken.
   std::size_t commit(Optimizer &handle) noexcept;
 

@@ -32,9 +32,10 @@ struct Binder::Request {
   const Accumulator *accumulated;
 };
 
-Binder::Binder(const Model &model, std::span<const Tensor> tensors) : jobs_(tensors.size()) {
-  last_.reserve(tensors.size());
-  by_address_.reserve(tensors.size());
+Binder::Binder(const Model &model, std::span<const Tensor> tensors)
+    : jobs_(model.tensors().size()) {
+  last_.reserve(jobs_.size());
+  by_address_.reserve(jobs_.size());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (model.tensors()[i].max_sparse_rows != 0)
       sparse_.try_emplace(i, model.tensors()[i], tensors[i]);

@@ -15,6 +15,7 @@ namespace optstep {
 
 class Binder {
  public:
+  // `tensors` may be empty if the model has no sparse rows.
   Binder(const Model &model, std::span<const Tensor> tensors);
 
   // The jobs last until the next call. With `accumulated`, its gradients stand in for the caller's.

@@ -142,7 +142,10 @@ Store::Store(const Model &model, const Settings &settings, const Kernels &kernel
   tensors_.reserve(model.tensors().size());
   for (const TensorSpec &spec : model.tensors()) {
     Tensor tensor = describe(spec, model.groups()[spec.group], kernels);
-    if (peers != nullptr) narrow_to(peers->shares()[tensors_.size()], tensor);
+    if (peers != nullptr) {
+      whole_.push_back(tensor);
+      narrow_to(peers->shares()[tensors_.size()], tensor);
+    }
     tensor.first_chunk = std::exchange(chunks_, chunks_ + divide_up(tensor.size, kChunk));
     tensors_.push_back(tensor);
   }
@@ -206,22 +209,25 @@ std::vector<NamedNumber> Store::numbers(std::size_t index, const Group &group) c
 
 std::vector<NamedArray> Store::arrays(std::size_t index, const Group &group) const {
   const Tensor &tensor = tensors_[index];
+  const Tensor &whole = whole_tensors()[index];
   std::vector<NamedArray> arrays;
   for_each_slot(tensor, group, [&](const Slot &slot, const Array &array, std::uint64_t bit) {
     arrays.push_back({slot.name, array, count_of(slot, tensor), slot.extent, slot.nonnegative,
-                      slot.copies_weights ? bit : 0});
+                      slot.copies_weights ? bit : 0, count_of(slot, whole)});
   });
   if (const Array &average = tensor.storage.average; average.data != nullptr) {
     arrays.push_back({.name = "average",
                       .array = average,
                       .count = tensor.size,
-                      .unfilled_bit = Progress::kAverageBit});
+                      .unfilled_bit = Progress::kAverageBit,
+                      .whole_count = whole.size});
   }
   if (const Array &master = tensor.storage.master; master.data != nullptr) {
     arrays.push_back({.name = "master",
                       .array = master,
                       .count = tensor.size,
-                      .unfilled_bit = Progress::kMasterBit});
+                      .unfilled_bit = Progress::kMasterBit,
+                      .whole_count = whole.size});
   }
   return arrays;
 }

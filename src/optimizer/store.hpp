@@ -25,6 +25,7 @@ struct NamedArray {
   Slot::Extent extent = Slot::Extent::element;
   bool nonnegative = false;
   std::uint64_t unfilled_bit = 0;  // for a copy of the weights, its bit in Progress::unfilled
+  std::size_t whole_count = 0;     // `count` is less in a share, which begins at Storage::first
 };
 
 // A number of a tensor's progress, by NamedNumber::index.
@@ -47,6 +48,10 @@ class Store {
         Pages pages);
 
   [[nodiscard]] std::span<const Tensor> tensors() const { return tensors_; }
+  // As the caller holds them, where tensors() are shares. Their storage is not to be used.
+  [[nodiscard]] std::span<const Tensor> whole_tensors() const {
+    return whole_.empty() ? tensors_ : whole_;
+  }
   [[nodiscard]] std::span<const Progress> progress() const { return progress_; }
   [[nodiscard]] std::span<Progress> progress() { return progress_; }
   [[nodiscard]] std::size_t chunks() const { return chunks_; }
@@ -71,6 +76,7 @@ class Store {
 
   const Kernels *kernels_;
   std::vector<Tensor> tensors_;
+  std::vector<Tensor> whole_;
   std::vector<Progress> progress_;
   Arena arena_;
   void *matrix_scratch_ = nullptr;

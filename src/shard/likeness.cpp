@@ -135,10 +135,13 @@ void require_same_model(Council &council, const Model &model) {
   });
 }
 
-void require_same_call(Council &council, const Optimizer &optimizer, const Call &call) {
+void require_same_call(Council &council, const Optimizer &optimizer, std::string_view call,
+                       std::initializer_list<Argument> arguments) {
   require_same(council, [&](auto &&fact) {
-    fact(call.name, "the call");
-    fact(call.argument, call.argument_name);
+    fact(call, "the call");
+    for (const Argument &argument : arguments) {
+      std::visit([&](const auto &value) { fact(value, argument.name); }, argument.value);
+    }
     describe_options(optimizer, fact);
     describe_counts(optimizer, fact);
   });

@@ -12,20 +12,13 @@ namespace {
 
 constexpr std::size_t kWordBits = 64;
 
-std::vector<Tensor> whole_tensors(const Model &model) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(model.tensors().size());
+const Model &dense(const Model &model) {
   for (const TensorSpec &spec : model.tensors()) {
-    if (spec.max_sparse_rows != 0) {
-      fail(Status::unsupported, "tensor ", Quoted{spec.name},
-           ": sparse rows cannot be sharded; set max_sparse_rows to 0 and pass a dense gradient");
-    }
-    tensors.push_back({.size = spec.size,
-                       .group = static_cast<std::uint32_t>(spec.group),
-                       .param_format = spec.param_format,
-                       .grad_format = spec.grad_format});
+    if (spec.max_sparse_rows == 0) continue;
+    fail(Status::unsupported, "tensor ", Quoted{spec.name},
+         ": sparse rows cannot be sharded; set max_sparse_rows to 0 and pass a dense gradient");
   }
-  return tensors;
+  return model;
 }
 
 Context context_of(const Optimizer &optimizer, std::span<const Tensor> tensors) {
@@ -38,11 +31,11 @@ Optimizer Shard::create(const std::shared_ptr<Council> &council, const Model &mo
                         std::span<const Choice> choices, std::size_t piece_elements) {
   require_same_model(*council, model);
   Optimizer optimizer = council->attempt([&] {
-    const Plan plan = divide(model, council->ranks().size());
+    const Plan plan = divide(dense(model), council->ranks().size());
     return Optimizer::create(model, choices,
                              std::make_shared<Shard>(council, model, plan, piece_elements));
   });
-  require_same_call(*council, optimizer, {"build"});
+  require_same_call(*council, optimizer, "build");
   return optimizer;
 }
 
@@ -57,13 +50,12 @@ Shard::Shard(std::shared_ptr<Council> council, const Model &model, const Plan &p
     : council_(std::move(council)),
       shares_(model.tensors().size()),
       exchange_(council_->ranks(), model, plan, piece_elements),
-      whole_(whole_tensors(model)),
-      binder_(model, whole_),
-      every_tensor_{.touched = std::vector<bool>(whole_.size(), true)},
-      grads_(whole_.size()),
-      params_(whole_.size()),
-      buffers_(whole_.size()),
-      offer_(1 + divide_up(whole_.size(), kWordBits)),
+      binder_(model, {}),
+      every_tensor_{.touched = std::vector<bool>(shares_.size(), true)},
+      grads_(shares_.size()),
+      params_(shares_.size()),
+      buffers_(shares_.size()),
+      offer_(1 + divide_up(shares_.size(), kWordBits)),
       offers_(plan.size() * offer_.size()),
       weights_(plan.size()),
       readings_(plan.size()),
@@ -99,10 +91,10 @@ void Shard::step(Optimizer &optimizer, BufferList buffers, double weight) {
       fail(Status::sequence, "gradients have been accumulated, so the step's weight must be 0");
     }
   });
-  require_same_call(*council_, optimizer, {"step"});
+  require_same_call(*council_, optimizer, "step");
 
   if (!accumulator.is_pending()) reduce(optimizer, weight);
-  for (std::size_t i = 0; i < whole_.size(); ++i) {
+  for (std::size_t i = 0; i < shares_.size(); ++i) {
     Cargo &params = params_[i];
     params.moves =
         params.moves && (accumulator.is_pending() ? accumulator.has(i) : grads_[i].moves);
@@ -118,7 +110,7 @@ void Shard::step(Optimizer &optimizer, BufferList buffers, double weight) {
 
 void Shard::accumulate(Optimizer &optimizer, BufferList buffers, double weight) {
   council_->attempt([&] { bind_grads(optimizer, buffers, Use::grads, weight); });
-  require_same_call(*council_, optimizer, {"accumulate"});
+  require_same_call(*council_, optimizer, "accumulate");
   const double total = reduce(optimizer, weight);
   blaming(optimizer, [&] { optimizer.accumulate({buffers_.data(), buffers_.size()}, total); });
 }
@@ -126,14 +118,14 @@ void Shard::accumulate(Optimizer &optimizer, BufferList buffers, double weight) 
 void Shard::evaluate(const Optimizer &optimizer, std::size_t tensor, const Array &params, void *out,
                      std::size_t count) {
   council_->attempt([&] { optimizer.check_evaluate(tensor, params, out, count); });
-  require_same_call(*council_, optimizer, {"eval", "tensor", tensor});
+  require_same_call(*council_, optimizer, "eval", {{"tensor", tensor}});
   optimizer.evaluate(tensor, params, out, count);
   Array rest{out, params.format};
-  for (std::size_t i = 0; i < whole_.size(); ++i) {
+  for (std::size_t i = 0; i < shares_.size(); ++i) {
     params_[i] = {};
     if (tensor != kAllTensors && tensor != i) continue;
     params_[i] = {true, rest};
-    rest.data = rest.at(whole_[i].size);
+    rest.data = rest.at(optimizer.model().tensors()[i].size);
   }
   exchange_.gather(params_);
 }
@@ -141,10 +133,11 @@ void Shard::evaluate(const Optimizer &optimizer, std::size_t tensor, const Array
 void Shard::bind_grads(const Optimizer &optimizer, BufferList buffers, Use use, double weight) {
   check_range({.name = "weight", .range = kNonNegative}, weight, Precision::f32);
   const bool takes_accumulated = use == Use::both && optimizer.accumulator().is_pending();
-  const JobList given = binder_.bind(context_of(optimizer, whole_), buffers, use,
-                                     takes_accumulated ? &optimizer.accumulator() : nullptr);
-  for (std::size_t i = 0; i < whole_.size(); ++i)
-    grads_[i] = {false, {nullptr, whole_[i].grad_format}};
+  const JobList given =
+      binder_.bind(context_of(optimizer, optimizer.store().whole_tensors()), buffers, use,
+                   takes_accumulated ? &optimizer.accumulator() : nullptr);
+  for (std::size_t i = 0; i < shares_.size(); ++i)
+    grads_[i] = {false, {nullptr, optimizer.model().tensors()[i].grad_format}};
   if (weight == 0) return;
   for (const Job &job : given.jobs) grads_[job.index].array = view_of(job.grads, job.grad_format);
 }
@@ -156,7 +149,7 @@ void Shard::bind_params(const Optimizer &optimizer, BufferList buffers) {
     buffers_[i] = buffers[i];
     buffers_[i].grads = nullptr;
   }
-  const JobList movable = binder_.bind(context_of(optimizer, whole_),
+  const JobList movable = binder_.bind(context_of(optimizer, optimizer.store().whole_tensors()),
                                        {buffers_.data(), buffers.count}, Use::both, &every_tensor_);
   std::ranges::fill(params_, Cargo{});
   for (const Job &job : movable.jobs)

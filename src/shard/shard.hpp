@@ -33,6 +33,7 @@ class Shard final : public Peers {
                 std::size_t count);
 
   [[nodiscard]] Council &council() const { return *council_; }
+  [[nodiscard]] Exchange &exchange() { return exchange_; }
 
   [[nodiscard]] std::span<const Share> shares() const override { return shares_; }
   [[nodiscard]] int threads() const override;
@@ -53,7 +54,6 @@ class Shard final : public Peers {
   Exchange exchange_;
 
   // The caller's buffers are checked as an optimizer of the whole model would check them.
-  std::vector<Tensor> whole_;
   Binder binder_;
   Accumulator every_tensor_;
 

@@ -108,6 +108,13 @@ TEST_F(Refusal, OfCallsThatNeedTheWholeModel) {
               names("opt_mpi_accumulate"));
   EXPECT_THAT(call(opt_eval_params, opt, floats.data(), floats.data(), floats.size()),
               names("opt_mpi_eval"));
+  size_t length = 0;
+  EXPECT_THAT(call(opt_save, opt, "unused"), names("opt_mpi_save"));
+  EXPECT_THAT(call(opt_save_memory, opt, nullptr, 0, &length, nullptr, 0, 0),
+              names("opt_mpi_save"));
+  EXPECT_THAT(call(opt_load, opt, "unused"), names("opt_mpi_load"));
+  EXPECT_THAT(call(opt_load_memory, opt, nullptr, 0, 0, nullptr, 0, 0, nullptr),
+              names("opt_mpi_load"));
   EXPECT_THAT(step(whole, list), fails(OPT_ERR_ARGUMENT, "opt_mpi_build"));
   EXPECT_THAT(call(opt_mpi_step, nullptr, list.data(), list.size(), sizeof list[0], 1),
               fails(OPT_ERR_ARGUMENT, "opt is NULL"));
