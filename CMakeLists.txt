@@ -27,6 +27,10 @@ include(cmake/Mpi.cmake)
 add_subdirectory(src)
 add_subdirectory(capi)
 
+set(OPTSTEP_KERNEL_OBJECTS ${OPTSTEP_CORE_OBJECTS})
+list(FILTER OPTSTEP_KERNEL_OBJECTS INCLUDE REGEX "^optstep_kernels_")
+include(cmake/Sanitizers.cmake)
+
 if(OPTSTEP_BUILD_TESTS OR OPTSTEP_BUILD_FUZZERS)
   enable_testing()
 elseif(PROJECT_IS_TOP_LEVEL)

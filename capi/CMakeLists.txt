@@ -23,14 +23,6 @@ foreach(library optstep optstep_static)
   endforeach()
 endforeach()
 
-# The fuzzers are guided by all but the kernels, whose loops would only slow them.
-if(OPTSTEP_BUILD_FUZZERS)
-  target_compile_options(optstep_capi PRIVATE -fsanitize=fuzzer-no-link)
-  target_compile_options(optstep_core PRIVATE -fsanitize=fuzzer-no-link)
-  target_link_options(optstep INTERFACE -fsanitize=fuzzer-no-link)
-  target_link_options(optstep_static INTERFACE -fsanitize=fuzzer-no-link)
-endif()
-
 optstep_install(optstep
   DESCRIPTION "${PROJECT_DESCRIPTION}"
   TARGETS optstep optstep_static

@@ -23,8 +23,6 @@ add_test(NAME Abi.KeepsConstantsOptionsAndDefaults COMMAND ${abi} facts ${built}
 add_custom_target(abi_diff COMMAND ${abi} types ${built} VERBATIM)
 add_custom_target(abi_refresh COMMAND ${abi} refresh ${built} VERBATIM)
 
-set(kernels ${OPTSTEP_CORE_OBJECTS})
-list(FILTER kernels INCLUDE REGEX "^optstep_kernels_")
-list(TRANSFORM kernels REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
+list(TRANSFORM OPTSTEP_KERNEL_OBJECTS REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE kernels)
 add_test(NAME Abi.KernelsDefineOnlyTheirTable
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel_symbols.sh ${kernels} COMMAND_EXPAND_LISTS)

@@ -1,0 +1,18 @@
+# Adjusts the library's targets in builds that are instrumented.
+
+# The fuzzers are guided by all but the kernels, whose loops would only slow them.
+if(OPTSTEP_BUILD_FUZZERS)
+  target_compile_options(optstep_capi PRIVATE -fsanitize=fuzzer-no-link)
+  target_compile_options(optstep_core PRIVATE -fsanitize=fuzzer-no-link)
+  target_link_options(optstep INTERFACE -fsanitize=fuzzer-no-link)
+  target_link_options(optstep_static INTERFACE -fsanitize=fuzzer-no-link)
+endif()
+
+# UBSan's pointer checks keep every vector in memory, which multiplies the kernels' build time.
+# ASan, and the tests' guard pages, watch those pointers instead.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
+  foreach(kernels IN LISTS OPTSTEP_KERNEL_OBJECTS)
+    target_compile_options(${kernels} PRIVATE
+      -fno-sanitize=alignment,null,object-size,pointer-overflow)
+  endforeach()
+endif()
