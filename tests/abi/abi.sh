@@ -12,9 +12,10 @@ library=$2
 describe=$3
 
 dump_types() {
-  abidw --headers-dir "$include" --drop-private-types --exported-interfaces-only \
-    --drop-undefined-syms --no-corpus-path --no-comp-dir-path --no-elf-needed --no-show-locs \
-    --short-locs --type-id-style hash --out-file "$library.abi" "$library"
+  abidw --headers-dir "$include" --drop-private-types --suppressions "$here/private.abignore" \
+    --exported-interfaces-only --drop-undefined-syms --no-corpus-path --no-comp-dir-path \
+    --no-elf-needed --no-show-locs --short-locs --type-id-style hash \
+    --out-file "$library.abi" "$library"
   # Without the layouts, abidiff would pass any change to them.
   grep -q "name='opt_error' size-in-bits" "$library.abi" ||
     { echo "abidw found no layouts of opt.h's types in $library" && exit 1; }
