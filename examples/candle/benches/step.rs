@@ -9,10 +9,14 @@ use candle_nn::{AdamW, Optimizer};
 use optstep::sys;
 use optstep_candle::{Config, Optstep};
 
-const ROUNDS: usize = 31;
+const ROUNDS: usize = 21;
 
 fn nanoseconds(calls: u32, mut step: impl FnMut()) -> f64 {
-    (0..3).for_each(|_| step()); // The last contender has displaced our data from the caches.
+    // The last contender has displaced our data from the caches.
+    let warm_up = Instant::now();
+    while warm_up.elapsed().as_millis() < 15 {
+        step();
+    }
     let start = Instant::now();
     (0..calls).for_each(|_| step());
     start.elapsed().as_secs_f64() * 1e9 / f64::from(calls)

@@ -4,7 +4,7 @@
 using Optstep
 using Printf: @sprintf
 
-const ROUNDS = 31
+const ROUNDS = 21
 
 function broadcast_adamw(p, g; lr=1.0f-3, β1=0.9f0, β2=0.999f0, ϵ=1.0f-8, decay=1.0f-2)
     m, v, powers = zero(p), zero(p), Ref((1.0, 1.0))
@@ -18,7 +18,11 @@ function broadcast_adamw(p, g; lr=1.0f-3, β1=0.9f0, β2=0.999f0, ϵ=1.0f-8, dec
 end
 
 function nanoseconds(f::F, calls) where {F}
-    foreach(_ -> f(), 1:3) # The last contender has displaced our data from the caches.
+    # The last contender has displaced our data from the caches.
+    warm = time_ns() + 15_000_000
+    while time_ns() < warm
+        f()
+    end
     start = time_ns()
     for _ in 1:calls
         f()
