@@ -1,6 +1,12 @@
+# ThreadSanitizer's runtime does not let a program replace operator new.
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  return()
+endif()
+
 # These build as C++17, the oldest standard that opt.hpp serves, so they do without tests/support.
 add_library(cpp_wrapper_test OBJECT wrapper_test.cpp)
-add_executable(cpp_test step_test.cpp)
+add_executable(cpp_test step_test.cpp ../robustness/allocator.cpp)
+target_include_directories(cpp_test PRIVATE ..)
 foreach(target cpp_wrapper_test cpp_test)
   optstep_test_options(${target})
   set_target_properties(${target} PROPERTIES CXX_STANDARD 17)

@@ -2,23 +2,10 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
-#include <new>
 #include <optstep/opt.hpp>
 
-namespace {
-thread_local std::size_t allocations = 0;
-}
-
-// Not inlined, or GCC takes the free() for a mismatch with `new`.
-[[gnu::noinline]] void *operator new(std::size_t size) {
-  ++allocations;
-  if (void *memory = std::malloc(size)) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void *memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void *memory, std::size_t) noexcept { std::free(memory); }
+#include "robustness/allocator.h"
 
 namespace {
 
@@ -55,18 +42,20 @@ TEST(CppStep, AllocatesNothing) {
   std::vector<float> params = wave(1);
   const std::vector<float> grads = wave(2);
   optstep::Optimizer opt("adamw", params.size(), {{"accumulate", 1}});
-  const std::size_t before = allocations;
-  ASSERT_GT(before, 0U) << "the counter is not in use";
+  using optstep::test::count_allocations;
+  ASSERT_GT(count_allocations([] { return optstep::rules(); }), 0U) << "nothing is being counted";
 
-  opt.set("loss_scale", opt.get("loss_scale"));
-  opt.step(params, grads);
-  opt.step_tensors({optstep::buffers(params, grads)});
-  opt.measure(0, optstep::grads_only(grads));
-  opt.update(0, optstep::buffers(params, grads));
-  opt.finish();
-  opt.accumulate({optstep::grads_only(grads)});
-  opt.step_tensors({optstep::params_only(params)});
-  EXPECT_EQ(allocations, before);
+  const std::size_t allocations = count_allocations([&] {
+    opt.set("loss_scale", opt.get("loss_scale"));
+    opt.step(params, grads);
+    opt.step_tensors({optstep::buffers(params, grads)});
+    opt.measure(0, optstep::grads_only(grads));
+    opt.update(0, optstep::buffers(params, grads));
+    opt.finish();
+    opt.accumulate({optstep::grads_only(grads)});
+    opt.step_tensors({optstep::params_only(params)});
+  });
+  EXPECT_EQ(allocations, 0U);
 }
 
 }  // namespace
