@@ -104,8 +104,8 @@ OPT_API opt_status opt_get(const opt_optimizer *opt, const char *name, double *v
                            opt_error *error);
 
 /* Writes the weights to evaluate or ship: theta for `nag`, x for the Schedule-Free
- * rules, otherwise a copy; with `ema_decay` or `swa`, the average of those.
- * `out` may be `params`, though training cannot go on from there. */
+ * rules, otherwise a copy; with `ema_decay` or `swa`, the average of those over the
+ * tensor's own steps. `out` may be `params`, though training cannot go on from there. */
 OPT_API opt_status opt_eval_params(const opt_optimizer *opt, const float *params, float *out,
                                    size_t n, opt_error *error);
 
@@ -228,7 +228,8 @@ typedef struct {
 } opt_buffers;
 
 /* opt_step for any model. Tensors that stand still may have NULL `params`. Two
- * tensors that share parameter memory are refused. */
+ * tensors that share parameter memory are refused. The handle's step count advances
+ * even if no tensor has a gradient. */
 OPT_API opt_status opt_step_tensors(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
                                     size_t struct_size, opt_error *error);
 
@@ -254,12 +255,13 @@ OPT_API opt_status opt_finish(opt_optimizer *opt, opt_error *error);
  * A missing gradient counts as zero. The next step, whole or in parts, takes the
  * mean and clears it; that step's `grads` must be NULL. Needs the option `accumulate`.
  *
- * A non-finite piece is refused and the mean stays. Under dynamic loss scaling the
- * call succeeds instead, and the step that ends the batch is skipped. */
+ * A piece is checked as a step's gradient is; if it is refused the mean stays. Under
+ * dynamic loss scaling the call succeeds instead, and the batch's step is skipped. */
 OPT_API opt_status opt_accumulate(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
                                   size_t struct_size, double weight, opt_error *error);
 
-/* Drops the accumulated gradient and what opt_measure has measured. */
+/* Drops the accumulated gradient and what opt_measure has measured. If either
+ * overflowed, a dynamic loss scale drops as for a skipped step. */
 OPT_API opt_status opt_discard(opt_optimizer *opt, opt_error *error);
 
 /* For a `tensor` argument, where a function allows it: every tensor. */
@@ -372,8 +374,9 @@ enum {
   /* Take the tensors' state alone. The handle keeps its options, schedules, step
    * count and notes. */
   OPT_LOAD_STATE_ONLY = 1,
-  /* Take the tensors whose name, shape and rule match, and leave the rest as they
-   * are. Without it, any difference is an error. */
+  /* Take the tensors whose name, shape and rule match, and leave the state of the
+   * rest, as far as the options then in force use it. Without it, any difference is
+   * an error. */
   OPT_LOAD_MATCHING = 2
 };
 

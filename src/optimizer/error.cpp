@@ -72,10 +72,12 @@ void append(std::string &message, Format format) {
 }
 
 void fail_unknown(std::string_view kind, std::string_view name,
-                  std::span<const std::string_view> known) {
+                  std::span<const std::string_view> known, std::string_view meant) {
   std::string message = concatenate("unknown ", kind, " ", Quoted{name});
   if (known.empty()) fail(Status::name, message, "; there are none");
-  const auto distance = [&](std::string_view other) { return edit_distance(name, other); };
+  const auto distance = [&](std::string_view other) {
+    return edit_distance(meant.empty() ? name : meant, other);
+  };
   message += concatenate("; the nearest is ", Quoted{std::ranges::min(known, {}, distance)},
                          ". Accepted:");
   for (const std::string_view other : known) {

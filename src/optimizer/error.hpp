@@ -72,15 +72,20 @@ template <class... Parts>
   throw Error(status, concatenate(parts...));
 }
 
-// Fails with the nearest of the `known` names, and as many of them as fit.
+// Fails with as many of the `known` names as fit, and the nearest to `meant`, or else to `name`.
 [[noreturn]] void fail_unknown(std::string_view kind, std::string_view name,
-                               std::span<const std::string_view> known);
+                               std::span<const std::string_view> known,
+                               std::string_view meant = {});
 
+// In a large sorted map only the name's neighbours are searched for the nearest.
 template <class Map>
 [[noreturn]] void fail_unknown_key(std::string_view kind, std::string_view name, const Map &map) {
+  constexpr std::size_t kNeighbours = 64;
+  auto entry = map.lower_bound(name);
+  for (std::size_t i = 0; i < kNeighbours && entry != map.begin(); ++i) --entry;
   std::vector<std::string_view> known;
-  known.reserve(map.size());
-  for (const auto &entry : map) known.emplace_back(entry.first);
+  for (; known.size() < 2 * kNeighbours && entry != map.end(); ++entry)
+    known.emplace_back(entry->first);
   fail_unknown(kind, name, known);
 }
 

@@ -119,6 +119,9 @@ void Model::add_group(std::string_view name, std::string_view rule,
     if (find_option(Settings::options, choice.name)) {
       fail(Status::name, choice.name, " is an option of the handle, not of a group");
     }
+    if (const OptionTable options = find_rule(rule).options; !find_option(options, choice.name)) {
+      fail_unknown_option(choice.name, rule, options, Settings::options);
+    }
   }
   Group group(std::string(name), find_rule(rule), choices);
   if (group.rule().scope == Scope::matrix) {

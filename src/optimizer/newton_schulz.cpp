@@ -44,8 +44,8 @@ int accurate_gram_steps(const T *g, std::size_t n) {
 
 // Calls task(0) to task(count - 1), each on a thread of its own.
 template <class Task>
-void run_tasks(int count, const Task &task) {
-  Team(count).share(count, count * Team::kMinShare, [&](std::size_t begin, std::size_t end) {
+void run_tasks(const Team &team, int count, const Task &task) {
+  team.share(count, count * Team::kMinShare, [&](std::size_t begin, std::size_t end) {
     for (std::size_t i = begin; i < end; ++i) task(static_cast<int>(i));
   });
 }
@@ -78,7 +78,8 @@ class Products {
       : n_(std::min(rows, columns)),
         length_(std::max(rows, columns)),
         tall_(rows > columns),
-        threads_(std::min(threads, kMaxThreads)) {}
+        threads_(std::min(threads, kMaxThreads)),
+        team_(threads) {}
 
   // out = X X^T
   void gram(const T *x, T *out) const {
@@ -115,7 +116,7 @@ class Products {
   // out = P X
   void apply(const T *p, const T *x, T *out) const {
     const int panels = threads_for(length_);
-    run_tasks(panels, [&](int panel) {
+    run_tasks(team_, panels, [&](int panel) {
       const std::size_t begin = length_ * panel / panels;
       const std::size_t size = length_ * (panel + 1) / panels - begin;
       if (tall_) {
@@ -142,7 +143,7 @@ class Products {
       const double groups = std::sqrt(1.0 * band / bands) * static_cast<double>(n_) / kGroupRows;
       return band == bands ? n_ : std::min(n_, std::lround(groups) * kGroupRows);
     };
-    run_tasks(bands, [&](int band) {
+    run_tasks(team_, bands, [&](int band) {
       const std::size_t begin = first_row(band);
       const std::size_t end = first_row(band + 1);
       if (begin == end) return;
@@ -164,6 +165,7 @@ class Products {
   std::size_t length_;
   bool tall_;
   int threads_;
+  Team team_;
 };
 
 // Returns the matrix by which `steps` steps multiply X, given its G, which is overwritten. The

@@ -33,7 +33,12 @@ void for_each_owner(std::span<G> groups, std::string_view name, const Visit &vis
   for (G &group : groups) {
     if (const auto option = find_option(group.rule().options, name)) {
       is_known = true;
-      visit(group, *option);
+      try {
+        visit(group, *option);
+      } catch (const Error &error) {
+        if (groups.size() == 1) throw;
+        fail(error.status(), "group ", Quoted{group.name()}, ": ", error.what());
+      }
     }
   }
   if (is_known) return;
@@ -139,8 +144,8 @@ double Optimizer::get(const char *group, std::string_view name, bool scheduled) 
       first = &owner;
       common = value;
     } else if (value != common) {
-      fail(Status::value, name, " differs between groups: ", common, " in ", Quoted{first->name()},
-           " and ", value, " in ", Quoted{owner.name()}, "; name the group");
+      fail(Status::value, name, " is ", value, ", which differs from ", common, " in ",
+           Quoted{first->name()}, "; name the group");
     }
   });
   return common;

@@ -136,6 +136,7 @@ class Optimizer {
   [[nodiscard]] double grad_norm() const;
   void require_no_updates(std::string_view action) const;
 
+  [[nodiscard]] bool stops(const Reading *reading) const;
   // Fails, or returns whether the step goes ahead; if so the updater is ready.
   bool decide(const Reading *reading);
   void require_separable() const;

@@ -10,6 +10,21 @@
 namespace optstep {
 namespace {
 
+// Other libraries' names, which are too far from ours for their spelling to find them.
+std::string_view our_name_for(std::string_view name) {
+  constexpr std::array<std::array<std::string_view, 2>, 7> kNames{{{"learning_rate", "lr"},
+                                                                   {"b1", "beta1"},
+                                                                   {"b2", "beta2"},
+                                                                   {"epsilon", "eps"},
+                                                                   {"wd", "weight_decay"},
+                                                                   {"max_grad_norm", "clip_norm"},
+                                                                   {"max_norm", "clip_norm"}}};
+  for (const auto &[theirs, ours] : kNames) {
+    if (name == theirs) return ours;
+  }
+  return name;
+}
+
 double floor_of(const Range &range, Precision precision) {
   return precision == Precision::f64 ? range.min_f64 : range.min;
 }
@@ -28,7 +43,8 @@ void fail_unknown_option(std::string_view name, std::string_view owner, OptionTa
   for (const OptionTable options : {table, other}) {
     for (const Option &option : options) known.emplace_back(option.name);
   }
-  fail_unknown(owner.empty() ? "option" : concatenate(owner, " option"), name, known);
+  fail_unknown(owner.empty() ? "option" : concatenate(owner, " option"), name, known,
+               our_name_for(name));
 }
 
 bool accepts(const Range &range, double value, Precision precision) {
@@ -57,7 +73,11 @@ std::string describe(const Range &range, Precision precision) {
 
 void check_range(const Option &option, double value, Precision precision) {
   if (accepts(option.range, value, precision)) return;
-  fail(Status::value, option.name, " must be ", describe(option.range, precision), ", not ", value);
+  const bool has_two_floors =
+      precision == Precision::f64 && option.range.min_f64 != option.range.min;
+  fail(Status::value, option.name, " must be ", describe(option.range),
+       has_two_floors ? concatenate(" (from ", option.range.min_f64, " for f64)") : "", ", not ",
+       value);
 }
 
 void check_settable(const Option &option) {

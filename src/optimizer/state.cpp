@@ -63,7 +63,7 @@ void evaluate_range(const Optimizer &optimizer, std::size_t index, const Array &
   if (tensor.storage.average.data != nullptr && (progress.unfilled & Progress::kAverageBit) == 0) {
     return convert(kernels, tensor.storage.average, out, begin, count);
   }
-  if (lookback == nullptr || (progress.unfilled & ~Progress::kAverageBit) != 0) {
+  if (lookback == nullptr || (progress.unfilled & Progress::kSlotBits) != 0) {
     return convert(kernels, params, out, begin, count);
   }
   Launch launch{};

@@ -37,9 +37,13 @@ void Optimizer::step(float *params, const float *grads, std::size_t size) {
   step({&buffers, 1});
 }
 
+bool Optimizer::stops(const Reading *reading) const {
+  return reading != nullptr && reading->fault.stops(settings_.clips()) && settings_.measures();
+}
+
 bool Optimizer::decide(const Reading *reading) {
   if (accumulator_.overflowed) return false;
-  if (reading != nullptr && reading->fault.stops(settings_.clips())) {
+  if (stops(reading)) {
     if (scales_dynamically()) return false;
     reading->fault.raise(model_);
   }
@@ -90,6 +94,10 @@ void Optimizer::accumulate(const BufferList &buffers, double weight) {
 
 void Optimizer::discard() {
   require_no_updates("discard");
+  // A caller who discards every step with an infinite norm must not keep the scale that causes it.
+  const std::optional<Reading> reading = parts_.total();
+  if (scales_dynamically() && (accumulator_.overflowed || stops(pointer_to(reading))))
+    commit(false, nullptr);
   accumulator_.clear();
   parts_.close();
 }
@@ -104,7 +112,8 @@ void Optimizer::measure(std::size_t tensor, const Buffers &buffers) {
          " has already been measured in this step");
   }
   const Reading reading = meter_.measure(shared, jobs, unscale());
-  if (reading.fault.stops(true) && !scales_dynamically()) reading.fault.raise(model_);
+  if (reading.fault.stops(true) && settings_.measures() && !scales_dynamically())
+    reading.fault.raise(model_);
   if (!jobs.jobs.empty()) parts_.tensors[tensor].reading = reading;
   parts_.phase = Parts::Phase::measuring;
   parts_.is_measured = true;
@@ -137,10 +146,8 @@ void Optimizer::finish() {
 
 void Optimizer::require_separable() const {
   if (parts_.phase != Parts::Phase::closed) return;
-  for (std::size_t i = 0; i < model_.groups().size(); ++i) {
-    const Group &group = model_.groups()[i];
-    if (group.rule().scope != Scope::group || group["frozen"] != 0) continue;
-    if (std::ranges::count(model_.tensors(), i, &TensorSpec::group) > 1) {
+  for (const std::size_t tensor : updater_.memory_sharers()) {
+    if (const Group &group = group_of(tensor); group["frozen"] == 0) {
       fail(Status::unsupported, group.rule().name, " sums over all of group ", Quoted{group.name()},
            ", so a step cannot be taken in parts");
     }

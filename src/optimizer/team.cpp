@@ -30,16 +30,18 @@ int Team::size() const {
 }
 
 void Team::run(std::size_t items, std::size_t elements, const void *context, Call call) const {
-  const auto wanted =
-      static_cast<int>(std::min({items, elements / kMinShare, static_cast<std::size_t>(size())}));
+  const auto threads = static_cast<std::size_t>(size());
+  const std::size_t wanted = std::min({items, elements / kMinShare, threads});
   if (wanted <= 1) return call(context, 0, items);
   const FloatMode inherited(FloatMode::Denormals::keep);
-#pragma omp parallel num_threads(wanted) firstprivate(items, context, call)
+  // The whole team, though some may idle: libgomp ends and restarts threads when its size changes.
+#pragma omp parallel num_threads(threads) firstprivate(items, wanted, context, call)
   {
-    const FloatMode mode;
-    const std::size_t threads = omp_get_num_threads();
-    const std::size_t thread = omp_get_thread_num();
-    call(context, items * thread / threads, items * (thread + 1) / threads);
+    const std::size_t shares = std::min<std::size_t>(wanted, omp_get_num_threads());
+    if (const std::size_t share = omp_get_thread_num(); share < shares) {
+      const FloatMode mode;
+      call(context, items * share / shares, items * (share + 1) / shares);
+    }
   }
 }
 #else

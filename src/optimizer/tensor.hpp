@@ -15,6 +15,7 @@ namespace optstep {
 // of it reads and writes alike.
 struct Progress {
   static constexpr std::uint64_t kAverageBit = 1U << kMaxSlots;
+  static constexpr std::uint64_t kSlotBits = kAverageBit - 1;
   static constexpr std::uint64_t kMasterBit = 2 * kAverageBit;
 
   double step = 0;

@@ -6,9 +6,15 @@ namespace optstep {
 
 Updater::Updater(const Model &model, const Store &store) : groups_(model.groups().size()) {
   cohorts_.reserve(store.tensors().size());
+  std::vector<std::size_t> group_sizes(groups_.size());
   for (const Tensor &tensor : store.tensors()) {
     if (tensor.scope != Scope::element) chunk_sums_.resize(store.chunks());
     has_group_sums_ = has_group_sums_ || tensor.scope == Scope::group;
+    ++group_sizes[tensor.group];
+  }
+  for (std::size_t i = 0; i < store.tensors().size(); ++i) {
+    const Tensor &tensor = store.tensors()[i];
+    if (tensor.scope == Scope::group && group_sizes[tensor.group] > 1) memory_sharers_.push_back(i);
   }
 }
 
@@ -26,7 +32,7 @@ void Updater::begin(const Model &model, const Settings &settings, std::uint64_t 
 void Updater::apply(const Context &context, Store &store, const JobList &list) {
   const Workspace workspace{chunk_sums_.data(), store.matrix_scratch()};
   const std::span<Progress> progress = store.progress();
-  if (has_group_sums_) share_memory(context, progress, list);
+  if (!memory_sharers_.empty()) share_memory(context, progress, list);
 
   for (Job &job : list.jobs) {
     GroupStep &step = groups_[job.group];
@@ -62,8 +68,7 @@ void Updater::apply(const Context &context, Store &store, const JobList &list) {
 void Updater::share_memory(const Context &context, std::span<Progress> progress,
                            const JobList &list) {
   for (const Job &job : list.jobs) groups_[job.group].furthest = &progress[job.index];
-  for (std::size_t i = 0; i < progress.size(); ++i) {
-    if (context.tensors[i].scope != Scope::group) continue;
+  for (const std::size_t i : memory_sharers_) {
     const Progress *&furthest = groups_[context.tensors[i].group].furthest;
     if (furthest == nullptr || progress[i].memory[0] > furthest->memory[0]) furthest = &progress[i];
   }

@@ -22,6 +22,9 @@ class Updater {
   // long as those of a group with group-wide sums come together.
   void apply(const Context &context, Store &store, const JobList &list);
 
+  // The tensors whose rule sums over a group that has others in it.
+  [[nodiscard]] std::span<const std::size_t> memory_sharers() const { return memory_sharers_; }
+
  private:
   struct GroupStep {
     OptionValues scheduled;
@@ -38,6 +41,7 @@ class Updater {
   std::vector<GroupStep> groups_;
   std::vector<Cohort> cohorts_;  // with room for one a tensor
   std::vector<Sums> chunk_sums_;
+  std::vector<std::size_t> memory_sharers_;
   bool has_group_sums_ = false;
 };
 

@@ -75,7 +75,9 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
         terms_{static_cast<T *>(run.terms[0]), static_cast<T *>(run.terms[1])},
         begin_(run.begin),
         present_(storage.present),
-        adjusts_gradient_(run.launch->adjusts_gradient) {}
+        adjusts_gradient_(run.launch->adjusts_gradient),
+        couples_(k.common.coupled != 0),
+        shrinks_(k.common.shrink != 0) {}
 
   template <std::size_t... I>
   static Scalars broadcast(const Coefficients<T> &k, std::index_sequence<I...> /*indices*/) {
@@ -128,7 +130,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     }
 
     if constexpr (ThePass == Pass::update) {
-      e.p = decayed(e.p, common_.shrink);
+      if (shrinks_) e.p = decayed(e.p, common_.shrink);
       R::update(scalars_, e);
       store(i, e, extent);
     } else if constexpr (ThePass == Pass::survey) {
@@ -159,7 +161,8 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     if (!adjusts_gradient_) [[likely]]
       return g;
     const V scaled = g * common_.scale * common_.rescale;
-    return fma(common_.coupled, p, min(common_.limit, max(-common_.limit, scaled)));
+    const V clipped = min(common_.limit, max(-common_.limit, scaled));
+    return couples_ ? fma(common_.coupled, p, clipped) : clipped;
   }
 
   [[nodiscard]] V evaluate(const State &e) const {
@@ -195,6 +198,9 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   std::size_t begin_;
   unsigned present_;
   bool adjusts_gradient_;
+  // A decay of 0 is skipped, since it would turn a weight of -Inf, as in a mask, into NaN.
+  bool couples_;
+  bool shrinks_;
 };
 
 }  // namespace

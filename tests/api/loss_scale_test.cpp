@@ -120,7 +120,7 @@ TEST(LossScale, AnOverflowingPieceSkipsItsWholeBatch) {
   }
 }
 
-TEST(LossScale, DiscardForgetsAnOverflow) {
+TEST(LossScale, DiscardingAnOverflowDropsTheScaleAndTrainingGoesOn) {
   Training run(matrices("adam", kDynamic));
   run.grads[0].set(0, kInf);
   ASSERT_OK(run.accumulate());
@@ -128,8 +128,10 @@ TEST(LossScale, DiscardForgetsAnOverflow) {
   ASSERT_OK(run.measure(0));
   ASSERT_OK(call(opt_discard, run.raw()));
   run.train(1);
+  ASSERT_OK(run.measure(0));
+  ASSERT_OK(call(opt_discard, run.raw()));  // a finite gradient costs nothing
   EXPECT_EQ(run.handle.get("step"), 1);
-  EXPECT_EQ(run.handle.get("loss_scale"), 1024);
+  EXPECT_EQ(run.handle.get("loss_scale"), 256);
 }
 
 TEST(LossScale, AStepInPartsIsSkippedLikeAWholeOne) {

@@ -186,6 +186,14 @@ TEST_P(Precision, DoubleKeepsWhatFloatWouldLose) {
   EXPECT_NEAR(handle.state()["exp_avg_sq"][2], 1e-123, 1e-137);
 }
 
+TEST_P(Precision, AMaskOfMinusInfinityStaysWithoutDecay) {
+  for (const char *rule : {"sgd", "adam"}) {
+    std::vector<float> params = {-INFINITY, 1};
+    ASSERT_OK(Handle(rule, 2, {{"clip_norm", 1}}).step(params, {0, 5}));
+    EXPECT_EQ(params[0], -INFINITY) << rule;
+  }
+}
+
 TEST(MasterWeights, NeedASixteenBitTensor) {
   for (const opt_type type : {OPT_F32, OPT_F64}) {
     EXPECT_THAT(try_build(matrices("adam", {}, {{"master_weights", 1}}, type)),

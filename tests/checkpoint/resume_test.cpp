@@ -215,6 +215,17 @@ TEST(Resume, GainsAndLosesMasterWeights) {
   }
 }
 
+TEST(Resume, EvaluatesAlikeBeforeGainedMasterWeightsAreFilled) {
+  const auto model = [](double master) {
+    return model_of("nag", {{"lr", 1}, {"master_weights", master}}, {},
+                    {{"w", {99}, OPT_BF16, OPT_BF16}});
+  };
+  Trainer run(model(0));
+  Trainer resumed(model(1));
+  ASSERT_OK(resumed.load(run.train(3).save()));
+  EXPECT_EQ(resumed.eval(run.params(0)).values(), run.eval(run.params(0)).values());
+}
+
 TEST(Resume, TakesOneFlatBuffer) {
   const Model model = model_of("adam");
   Trainer run(model);

@@ -79,7 +79,9 @@ TEST(Allocation, NoFlatThreadedStepAllocates) {
   constexpr size_t kSize = 1 << 19;
   std::vector<float> params(2 * kSize);
   const std::vector<float> grads(2 * kSize, 1);
-  const Model model{{{"all", "lamb", {}, {{"a", {kSize}}, {"b", {kSize}}}}}, {{"threads", 2}}};
+  // One tensor has work for only some of the threads.
+  const Model model{{{"all", "lamb", {}, {{"a", {70000}}, {"b", {2 * kSize - 70000}}}}},
+                    {{"threads", 8}}};
   ASSERT_OK(Handle(model).step(params, grads));  // OpenMP starts its threads
   const Handle handle(model);
   expect_no_allocation("flat", [&] {
