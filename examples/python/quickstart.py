@@ -10,7 +10,7 @@ scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=500)
 for _ in range(500):
     optimizer.zero_grad()
     loss = torch.nn.functional.mse_loss(model(x), x.sin())
-    loss.backward()  # type: ignore[no-untyped-call]
+    loss.backward()
     optimizer.step()
     scheduler.step()
 print(f"loss {loss.item():.6f}")
