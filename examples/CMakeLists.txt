@@ -16,3 +16,7 @@ target_link_libraries(valley PRIVATE example_plot)
 
 # Its build directory has another name, which leaves this one to the executable.
 add_subdirectory(fashion_mnist fashion_mnist_build)
+
+if(OPTSTEP_MPI)
+  add_subdirectory(mpi)
+endif()

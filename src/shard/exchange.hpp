@@ -21,7 +21,7 @@ struct Cargo {
 
 class Exchange {
  public:
-  static constexpr std::size_t kPieceElements = std::size_t{1} << 16U;
+  static constexpr std::size_t kPieceElements = std::size_t{1} << 17U;
 
   Exchange(Ranks &ranks, const Model &model, const Plan &plan, std::size_t piece_elements);
 

@@ -18,3 +18,13 @@ optstep_add_mpi_test(mpi_killed_save
 optstep_add_mpi_test(mpi_huge_test ${OPTSTEP_MPIRUN} 2 $<TARGET_FILE:mpi_test> --gtest_filter=Huge.*)
 set_tests_properties(mpi_huge_test PROPERTIES
   LABELS slow RUN_SERIAL ON SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+
+if(OPTSTEP_BUILD_EXAMPLES)
+  optstep_add_mpi_test(mpi_example
+    ${CMAKE_CURRENT_SOURCE_DIR}/example.sh $<TARGET_FILE:fashion_mnist_mpi>)
+endif()
+if(OPTSTEP_INSTALL)
+  optstep_add_mpi_test(mpi_installed ${CMAKE_CURRENT_SOURCE_DIR}/installed.sh
+    ${PROJECT_BINARY_DIR} "${CMAKE_INSTALL_LIBDIR}" ${MPI_C_COMPILER})
+  set_tests_properties(mpi_installed PROPERTIES LABELS "mpi;packaging")
+endif()

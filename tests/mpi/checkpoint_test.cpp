@@ -194,7 +194,7 @@ TEST_F(Checkpoint, ABadFileChangesNothingOnAnyRank) {
 }
 
 TEST_F(Checkpoint, OneRanksFullDiskLeavesThePreviousSaveAndNothingElse) {
-  Training run(adam, in_pieces(), 1);
+  Training run(one_tensor("adam", 100'003), in_pieces(), 1);  // enough for every rank to write
   EXPECT_OK(run.save(path));
   const std::string before = contents(path);
   run.advance(1);
