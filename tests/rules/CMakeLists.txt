@@ -18,5 +18,5 @@ set_tests_properties(same_bits_test PROPERTIES LABELS threads)
 add_custom_target(update_expected
   COMMAND ${CMAKE_COMMAND} -E env OPTSTEP_UPDATE=1 $<TARGET_FILE:fixed_run_test> --gtest_brief=1
   COMMAND ${CMAKE_COMMAND} -E env OPTSTEP_UPDATE=1 $<TARGET_FILE:rules_test> --gtest_filter=Manual.*
-  COMMENT "Rewriting tests/rules/fixed_run.txt and the tables in docs/rules.md"
+  COMMENT "Rewriting tests/rules/fixed_run*.txt and the tables in docs/rules.md"
   VERBATIM)

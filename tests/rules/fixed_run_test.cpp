@@ -12,7 +12,7 @@
 namespace optstep::test {
 namespace {
 
-uint64_t digest_of(const std::string &rule) {
+uint64_t digest_of(const std::string &rule, bool of_fp16) {
   // Only one format has the tensor that is longer than a chunk, which keeps the run short.
   static const DigestRun small(7 * 41 + 19);
   static const DigestRun large(3 * 1571);
@@ -20,10 +20,30 @@ uint64_t digest_of(const std::string &rule) {
   uint64_t hash = large.digest(Format{OPT_F32, OPT_F32}.model(rule, {}, {{3, 1571}}), 2);
   for (const Format &format : all_formats(rule, options)) {
     Model model = format.model(rule, options, {{7, 41}, {19}});
+    const Tensor &tensor = model.groups.at(0).tensors.at(0);
+    if (of_fp16 != (tensor.param_type == OPT_F16 || tensor.grad_type == OPT_F16)) continue;
     model.options = {{"clip_norm", 5}, {"ema_decay", 0.9}, {"seed", 7}};
     hash = 31 * hash + small.digest(model, 7);  // radam is rectified from the seventh step
   }
   return hash;
+}
+
+void expect_committed_bits(const char *path, bool of_fp16) {
+  for (const std::string &isa : available_isas()) {
+    SCOPED_TRACE(isa);
+    const ScopedIsa cap(isa);
+    ASSERT_EQ(opt_isa(Handle("sgd", 1).raw()), isa);
+    std::ostringstream digests;
+    digests << std::hex << std::setfill('0');
+    for (const std::string &rule : all_rules()) {
+      if (rule != "muon")
+        digests << std::setw(16) << digest_of(rule, of_fp16) << ' ' << rule << '\n';
+    }
+    if (isa != "sse2") CommittedFile(path).expect(digests.str());
+  }
+  if (available_isas().back() == "sse2") {
+    GTEST_SKIP() << "every rule ran, but SSE2 has no FMA and so has bits of its own";
+  }
 }
 
 TEST(FixedRun, UsesTheExpectedIsa) {
@@ -32,21 +52,11 @@ TEST(FixedRun, UsesTheExpectedIsa) {
   EXPECT_STREQ(opt_isa(Handle("sgd", 1).raw()), expected);
 }
 
-TEST(FixedRun, GivesTheCommittedBits) {
-  for (const std::string &isa : available_isas()) {
-    SCOPED_TRACE(isa);
-    const ScopedIsa cap(isa);
-    ASSERT_EQ(opt_isa(Handle("sgd", 1).raw()), isa);
-    std::ostringstream digests;
-    digests << std::hex << std::setfill('0');
-    for (const std::string &rule : all_rules()) {
-      if (rule != "muon") digests << std::setw(16) << digest_of(rule) << ' ' << rule << '\n';
-    }
-    if (isa != "sse2") CommittedFile("tests/rules/fixed_run.txt").expect(digests.str());
-  }
-  if (available_isas().back() == "sse2") {
-    GTEST_SKIP() << "every rule ran, but SSE2 has no FMA and so has bits of its own";
-  }
+TEST(FixedRun, GivesTheCommittedBits) { expect_committed_bits("tests/rules/fixed_run.txt", false); }
+
+// Apart, because qemu 7.2 flushes subnormal halves on x86, which no CPU does.
+TEST(FixedRun, GivesTheCommittedBitsInFp16) {
+  expect_committed_bits("tests/rules/fixed_run_fp16.txt", true);
 }
 
 }  // namespace
