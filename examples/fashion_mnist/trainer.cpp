@@ -33,10 +33,8 @@ Trainer::Trainer(const Settings &settings, const Recipe &recipe, const Dataset &
       network_(settings.architecture),
       params_(settings.param_type, network_.initial_params(settings.seed)),
       grads_(settings.grad_type, std::vector<float>(network_.size())),
-      // One thread, since OpenMP's threads and OpenBLAS's own each spin while the others work.
       opt_(build_optimizer(recipe, network_, settings.param_type, settings.grad_type,
-                           {{"threads", 1},
-                            {"seed", static_cast<double>(settings.seed)},
+                           {{"seed", static_cast<double>(settings.seed)},
                             {"accumulate", batch_size_ > kLargestPiece ? 1.0 : 0.0}})),
       schedule_(settings.schedule.empty() ? default_schedule(recipe.rule) : settings.schedule),
       description_(recipe.label + " " + settings.defining_flags + " --schedule " + schedule_ +

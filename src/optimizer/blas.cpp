@@ -74,6 +74,16 @@ bool find(void *library, const char *name, Function &function) {
   return function != nullptr;
 }
 
+ThreadCount pool_of(void *library) {
+  ThreadCount pool;
+  int (*threading)() = nullptr;
+  if (find(library, "openblas_get_parallel", threading) && threading() == kOwnThreadPool) {
+    find(library, "openblas_get_num_threads", pool.get);
+    find(library, "openblas_set_num_threads", pool.set);
+  }
+  return pool;
+}
+
 template <class T>
 int form(Factor<T> factor) {
   return factor.transposed ? kTranspose : kNoTranspose;
@@ -104,11 +114,7 @@ std::string load_blas() {
     dlclose(library);
     return failure(name + " does not have the CBLAS gemm and syrk functions");
   }
-  int (*threading)() = nullptr;
-  if (find(library, "openblas_get_parallel", threading) && threading() == kOwnThreadPool) {
-    find(library, "openblas_get_num_threads", found.pool.get);
-    find(library, "openblas_set_num_threads", found.pool.set);
-  }
+  found.pool = pool_of(library);
   // dlsym also searches what the library links, so these are of its own OpenMP runtime.
   find(library, "omp_get_max_threads", found.openmp.get);
   find(library, "omp_set_num_threads", found.openmp.set);
@@ -116,6 +122,12 @@ std::string load_blas() {
   loaded = true;
   pthread_atfork(before_fork, after_fork, after_fork);
   return {};
+}
+
+bool host_runs_blas_pool() {
+  // Once, since a failed look-up allocates its message.
+  static const ThreadCount pool = pool_of(RTLD_DEFAULT);
+  return pool.get != nullptr && pool.get() > 1;
 }
 
 SerialBlas::SerialBlas() : openmp_threads_(blas.openmp.exchange(1)) {

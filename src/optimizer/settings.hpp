@@ -5,6 +5,7 @@
 #include <limits>
 #include <span>
 
+#include "optimizer/blas.hpp"
 #include "optimizer/options.hpp"
 #include "optimizer/team.hpp"
 
@@ -55,7 +56,12 @@ class Settings {
   // For settings that are yet to be given state.
   void reserve_average() { averages_ = true; }
 
-  [[nodiscard]] Team team() const { return Team(static_cast<int>((*this)["threads"])); }
+  [[nodiscard]] Team team() const {
+    // After a step OpenMP's threads spin for milliseconds, on cores that the other pool then needs.
+    constexpr std::size_t kWorthTheClash = std::size_t{1} << 23U;
+    const auto threads = static_cast<int>((*this)["threads"]);
+    return threads == 0 && has_rival_pool_ ? Team(0, kWorthTheClash) : Team(threads);
+  }
   [[nodiscard]] bool clips() const {
     return (*this)["clip_norm"] != 0 || (*this)["clip_value"] != 0;
   }
@@ -70,6 +76,7 @@ class Settings {
 
   OptionValues values_;
   bool averages_;
+  bool has_rival_pool_ = host_runs_blas_pool();
 };
 
 }  // namespace optstep

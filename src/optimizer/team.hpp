@@ -13,8 +13,9 @@ class Team {
   // Waking a thread for fewer elements costs more than it saves.
   static constexpr std::size_t kMinShare = 32768;
 
-  // At most `limit` threads; 0 leaves it to OpenMP.
-  explicit Team(int limit) : limit_(limit) {}
+  // At most `limit` threads; 0 leaves it to OpenMP. Less work than `min_elements` takes one.
+  explicit Team(int limit, std::size_t min_elements = 2 * kMinShare)
+      : limit_(limit), min_elements_(min_elements) {}
 
   // 1 in a forked child, where libgomp would hang, and without OpenMP.
   [[nodiscard]] int size() const;
@@ -23,7 +24,7 @@ class Team {
   // `elements` is what the items come to. `work` must not throw.
   template <class Work>
   void share(std::size_t items, std::size_t elements, const Work &work) const {
-    if (limit_ == 1 || elements < 2 * kMinShare) return work(std::size_t{0}, items);
+    if (limit_ == 1 || elements < min_elements_) return work(std::size_t{0}, items);
     run(items, elements, &work, [](const void *context, std::size_t begin, std::size_t end) {
       (*static_cast<const Work *>(context))(begin, end);
     });
@@ -43,6 +44,7 @@ class Team {
   void run(std::size_t items, std::size_t elements, const void *context, Call call) const;
 
   int limit_;
+  std::size_t min_elements_;
 };
 
 }  // namespace optstep
