@@ -33,8 +33,8 @@ class Saving {
   }
 
   void write(const Sink &sink) const {
-    write_shares(snapshot_.manifest, snapshot_.shares, sink, header_.size());
     sink(0, std::as_bytes(std::span(header_)));
+    write_shares(snapshot_.manifest, snapshot_.shares, sink, header_.size());
   }
 
  private:

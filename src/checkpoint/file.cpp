@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -53,7 +54,17 @@ void move_all(Call call, const Descriptor &file, std::span<Byte> bytes, std::uin
 
 Sink sink_of(const Descriptor &file, const std::string &path) {
   return [&file, &path](std::uint64_t offset, std::span<const std::byte> bytes) {
-    move_all(pwrite, file, bytes, offset, "write", path);
+    // The disk starts on each stretch while the next is copied, which leaves little for fsync.
+    constexpr std::size_t kStretch = std::size_t{2} << 20U;
+    while (!bytes.empty()) {
+      const std::size_t size = std::min(bytes.size(), kStretch - offset % kStretch);
+      move_all(pwrite, file, bytes.first(size), offset, "write", path);
+      bytes = bytes.subspan(size);
+      offset += size;
+      if (offset % kStretch != 0) continue;
+      sync_file_range(file.number(), static_cast<off_t>(offset - kStretch), kStretch,
+                      SYNC_FILE_RANGE_WRITE);  // a hint; fsync reports any error
+    }
   };
 }
 

@@ -8,3 +8,10 @@ target_precompile_headers(optstep_checkpoint_support REUSE_FROM optstep_test_sup
 optstep_add_test(checkpoint_test damage_test.cpp file_test.cpp matching_test.cpp resume_test.cpp)
 target_link_libraries(checkpoint_test PRIVATE optstep_checkpoint_support)
 target_compile_definitions(checkpoint_test PRIVATE CHECKPOINTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+set_tests_properties(checkpoint_test PROPERTIES LABELS threads)
+
+# ThreadSanitizer's runtime does not let a program replace operator new.
+if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  optstep_add_test(checkpoint_allocation_test allocation_test.cpp ../robustness/allocator.cpp)
+  target_link_libraries(checkpoint_allocation_test PRIVATE optstep_checkpoint_support)
+endif()

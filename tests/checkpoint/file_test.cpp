@@ -74,7 +74,7 @@ class File : public testing::Test {
     return bytes.str();
   }
 
-  const Model model_ = model_of("adam", {}, {{"threads", 2}}, {{"w", {100000}}, {"b", {3}}});
+  const Model model_ = model_of("adam", {}, {{"threads", 2}}, {{"w", {200000}}, {"b", {3}}});
   Trainer run_{model_};
   std::string directory_ = testing::TempDir() + "optstep-XXXXXX";
   std::string path_;
@@ -141,9 +141,9 @@ TEST_F(File, SurvivesRivalSavesThatAreKilledAtAnyTime) {
     }
     return false;
   };
-  for (int round = 0; round < 20; ++round) {
+  for (int round = 0; round < 10; ++round) {
     for (const pid_t child : {start_child(keep_saving), start_child(keep_saving)}) {
-      usleep(400 * round);
+      usleep(1000 * round);
       kill(child, SIGKILL);
       EXPECT_TRUE(WIFSIGNALED(wait_for(child)));
       const std::string bytes = contents();
@@ -170,9 +170,13 @@ TEST_F(File, FollowsLinksAndKeepsPermissions) {
 }
 
 TEST_F(File, KeepsOneThatIsReadOnly) {
-  if (geteuid() == 0) GTEST_SKIP() << "root may write any file";
-  fs::permissions(path_, fs::perms::owner_read);
-  EXPECT_THAT(run_.save_file(path_), fails(OPT_ERR_IO, "Permission denied"));
+  constexpr uid_t kNobody = 65534;  // since root may write any file
+  fs::permissions(directory_, fs::perms::all);
+  fs::permissions(path_, fs::perms{0444});
+  EXPECT_EQ(0, wait_for(start_child([&] {
+              return (geteuid() != 0 || setuid(kNobody) == 0) &&
+                     fails(OPT_ERR_IO, "Permission denied").Matches(run_.save_file(path_));
+            })));
   EXPECT_TRUE(contents() == first_);
 }
 

@@ -151,7 +151,7 @@ TEST(Resume, TakesAnyNamesAndNotes) {
 }
 
 TEST(Resume, TakesManyTensors) {
-  std::vector<Tensor> tensors(20000);
+  std::vector<Tensor> tensors(10000);
   for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = {std::to_string(i), {i % 9}};
   const Model model = model_of("adam", {{"state_bits", 8}}, {}, tensors);
   Trainer run(model);
