@@ -17,3 +17,6 @@ endfunction()
 
 optstep_add_fuzzer(builder_fuzzer builder_fuzzer.cpp)
 target_link_libraries(builder_fuzzer PRIVATE optstep_test_random_calls)
+
+optstep_add_fuzzer(checkpoint_fuzzer checkpoint_fuzzer.cpp)
+target_link_libraries(checkpoint_fuzzer PRIVATE optstep_checkpoint_support)
