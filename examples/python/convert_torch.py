@@ -249,7 +249,9 @@ def _placeholder_for(name: str, state: State, model: State) -> torch.Tensor:
     arrays = [v for k, v in state.items() if k != "step" and isinstance(v, torch.Tensor)]
     if not arrays:
         raise ValueError(f"parameter {name!r} has no state to show its shape; give --model")
-    shape = torch.broadcast_tensors(*arrays)[0].shape
+    shape = max((array.shape for array in arrays), key=len)
+    if "col_var" in state:
+        shape = state["row_var"].shape[:-1] + state["col_var"].shape[-1:]
     return _placeholder(shape, any(array.dtype == torch.float64 for array in arrays))
 
 

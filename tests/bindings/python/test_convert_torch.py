@@ -97,6 +97,15 @@ def test_the_command_converts_files(tmp_path, monkeypatch):
     assert (group["name"], group["param_names"], group["lr"]) == ("all", [*"zyx"], 0.1)
 
 
+@pytest.mark.parametrize("name", ["NAdam", "Adafactor"])
+def test_the_command_takes_shapes_from_the_state(name, tmp_path):
+    theirs = getattr(torch.optim, name)(make_params())
+    train(theirs, range(2))
+    torch.save(theirs.state_dict(), tmp_path / "a.pt")
+    convert_torch.main(["to-optstep", name, str(tmp_path / "a.pt"), str(tmp_path / "run")])
+    assert read(Optstep(make_params(), name.lower()), tmp_path / "run").get("step") == 2
+
+
 def test_narrow_state_is_widened_and_what_stays_behind_is_named(tmp_path):
     ours = Optstep(make_params(), state_bits=8, clip_norm=1e3, ema_decay=0.9)
     train(ours, range(1))
