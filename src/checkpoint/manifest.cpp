@@ -1,13 +1,11 @@
 #include "checkpoint/manifest.hpp"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <array>
 #include <cfloat>
 
 #include "checkpoint/fields.hpp"
+#include "optimizer/hash.hpp"
 
 namespace optstep::checkpoint {
 namespace {

@@ -1,8 +1,5 @@
 #include "checkpoint/transfer.hpp"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,6 +9,7 @@
 #include <tuple>
 
 #include "optimizer/convert.hpp"
+#include "optimizer/hash.hpp"
 
 namespace optstep::checkpoint {
 namespace {

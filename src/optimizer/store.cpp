@@ -1,14 +1,12 @@
 #include "optimizer/store.hpp"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <cstring>
 #include <functional>
 #include <numeric>
 #include <utility>
 
+#include "optimizer/hash.hpp"
 #include "optimizer/newton_schulz.hpp"
 
 namespace optstep {

@@ -1,7 +1,6 @@
 #include "shard/likeness.hpp"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "optimizer/hash.hpp"
 
 #include <algorithm>
 #include <string>

@@ -1,6 +1,7 @@
 #include "checkpoint/document.h"
 
 #define XXH_INLINE_ALL
+#define XXH_FORCE_MEMORY_ACCESS 0  // the default breaks aliasing rules on Arm
 #include <xxhash.h>
 
 #include <cstdint>

@@ -1,6 +1,7 @@
 #include "rules/digest.h"
 
 #define XXH_INLINE_ALL
+#define XXH_FORCE_MEMORY_ACCESS 0  // the default breaks aliasing rules on Arm
 #include <xxhash.h>
 
 #include <cstring>
