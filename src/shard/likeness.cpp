@@ -1,10 +1,10 @@
 #include "shard/likeness.hpp"
 
-#include "optimizer/hash.hpp"
-
 #include <algorithm>
 #include <string>
 #include <type_traits>
+
+#include "optimizer/hash.hpp"
 
 namespace optstep {
 namespace {

@@ -56,7 +56,7 @@ std::vector<opt_buffers> Training::buffers_without_grads() {
   return entries;
 }
 
-Outcome Training::step_in_parts(const std::vector<opt_buffers> &entries) {
+Outcome Training::step_in_parts(const std::vector<opt_buffers> &entries) const {
   for (const auto part : {opt_measure, opt_update}) {
     for (size_t i = 0; i < entries.size(); ++i) {
       Outcome outcome = call(part, raw(), i, &entries[i], kBuffersSize);

@@ -26,7 +26,7 @@ struct Training {
 
   Outcome step() { return handle.step(buffers()); }
   Outcome step_accumulated() { return handle.step(buffers_without_grads()); }
-  Outcome step_in_parts(const std::vector<opt_buffers> &entries);
+  Outcome step_in_parts(const std::vector<opt_buffers> &entries) const;
   Outcome measure(size_t tensor);
   Outcome update(size_t tensor);
   Outcome finish() const { return call(opt_finish, raw()); }

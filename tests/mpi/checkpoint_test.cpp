@@ -20,8 +20,10 @@ std::string contents(const std::string &path) {
 // A handle with its parameters: sharded, or whole without a Build. Every rank has the same
 // gradients, so that runs agree in every bit.
 struct Training {
-  Training(const Model &described, const Build &build, int steps = 0)
-      : model(described), is_sharded(build), handle(model, build ? build : opt_builder_build) {
+  Training(Model described, const Build &build, int steps = 0)
+      : model(std::move(described)),
+        is_sharded(build),
+        handle(model, build ? build : opt_builder_build) {
     for (int number = 0; number < steps; ++number) advance(number);
   }
 

@@ -22,8 +22,8 @@ struct Pair {
     return model;
   }
 
-  explicit Pair(const Model &described, const Build &build = in_pieces())
-      : model(described), sharded(model, build), whole(widened(model)) {}
+  explicit Pair(Model described, const Build &build = in_pieces())
+      : model(std::move(described)), sharded(model, build), whole(widened(model)) {}
 
   void step_both(int number, const std::vector<double> &weights) {
     const Arrays grads = grads_of(model, number);

@@ -41,8 +41,7 @@ fn build_checkout() -> PathBuf {
     cmake::Config::new(root)
         .profile("Release")
         .define("CMAKE_INSTALL_LIBDIR", "lib")
-        .define("OPTSTEP_BUILD_TESTS", "OFF")
-        .define("OPTSTEP_BUILD_EXAMPLES", "OFF")
+        .define("OPTSTEP_MPI", "OFF")
         .build()
 }
 
