@@ -98,6 +98,7 @@ Document &Document::seal() {
 std::string Document::bytes() const {
   Json header{{"__metadata__", metadata}};
   std::string data;
+  // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot compile this library's views
   for (auto item = entries.rbegin(); item != entries.rend(); ++item) {
     const Entry &entry = item->second;
     header[item->first] = {{"dtype", entry.dtype},

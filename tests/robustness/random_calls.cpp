@@ -97,7 +97,7 @@ std::optional<Model> some_model(Choices &choose, Tallies &tallies) {
 }
 
 opt_segment some_segment(Choices &choose) {
-  opt_segment segment = choose.among<opt_segment>({
+  auto segment = choose.among<opt_segment>({
       {.curve = "constant"},
       {.curve = "warmup", .to = 1},
       {.curve = "linear", .to = 0.5},
