@@ -16,7 +16,8 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
       -fno-sanitize=alignment,null,object-size,pointer-overflow)
   endforeach()
   # Programs in C need the C++ part of its runtime too.
-  target_link_options(optstep INTERFACE $<$<LINK_LANG_AND_ID:C,Clang>:-fsanitize-link-c++-runtime>)
+  target_link_libraries(optstep INTERFACE
+    "$<$<LINK_LANG_AND_ID:C,Clang>:-fsanitize-link-c++-runtime;stdc++>")
 endif()
 
 # clang 14 crashes on AVX-512 masks under ASan. The same source is watched as SSE2 and AVX2.
