@@ -31,6 +31,7 @@ class EachRule : public testing::TestWithParam<std::tuple<std::string, std::stri
 }  // namespace optstep::test
 
 // Each declares a suite for TEST_P.
+// NOLINTBEGIN(bugprone-macro-parentheses): Suite names a type
 #define EACH_ISA_SUITE(Suite)                                            \
   using Suite = EachIsa;                                                 \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(available_isas()), \
@@ -42,3 +43,4 @@ class EachRule : public testing::TestWithParam<std::tuple<std::string, std::stri
       , Suite,                                                                                     \
       testing::Combine(testing::ValuesIn(available_rules()), testing::ValuesIn(available_isas())), \
       [](const auto &test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); })
+// NOLINTEND(bugprone-macro-parentheses)
