@@ -122,7 +122,8 @@ TEST_F(File, SurvivesAFullDisk) {
 
 TEST_F(File, SurvivesAKillHalfWayThroughWriting) {
   const int status = wait_for(start_child([&] {
-    signal(SIGXFSZ, [](int /*signal*/) { raise(SIGKILL); });
+    signal(SIGXFSZ, SIG_DFL);  // which ends the process inside the write
+    limit(RLIMIT_CORE, 0);
     limit(RLIMIT_FSIZE, second_.size() / 2);
     return run_.save_file(path_).status == OPT_OK;
   }));
