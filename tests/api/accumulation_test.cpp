@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "api/suites.h"
-#include "support/random.h"
+#include "api/suites.hpp"
+#include "support/random.hpp"
 
 namespace optstep::test {
 namespace {

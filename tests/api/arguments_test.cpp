@@ -3,8 +3,8 @@
 #include <functional>
 #include <set>
 
-#include "api/builder.h"
-#include "api/suites.h"
+#include "api/builder.hpp"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

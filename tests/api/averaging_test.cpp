@@ -2,7 +2,7 @@
 #include <cmath>
 #include <functional>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,7 +1,7 @@
 // What happens to a gradient before the rule sees it: the check, the norm and clipping.
 #include <cmath>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

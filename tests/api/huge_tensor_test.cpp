@@ -1,7 +1,7 @@
 // A tensor too long for a 32-bit index. It takes 4 GiB of memory.
 #include <sys/mman.h>
 
-#include "api/training.h"
+#include "api/training.hpp"
 
 namespace optstep::test {
 namespace {

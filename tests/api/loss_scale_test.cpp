@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,5 +1,5 @@
 // Tensors, groups and the buffers of a step.
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,7 +1,7 @@
 // The step in parts: opt_measure, opt_update, opt_finish and opt_discard.
 #include <cmath>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

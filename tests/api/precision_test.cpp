@@ -1,7 +1,7 @@
 // 16-bit parameters and gradients: conversion, stochastic rounding and master weights.
 #include <cmath>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <functional>
 #include <numbers>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,8 +1,8 @@
 // Gradients given as rows of a table.
 #include <cmath>
 
-#include "api/suites.h"
-#include "support/random.h"
+#include "api/suites.hpp"
+#include "support/random.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,8 +1,8 @@
 // State in 16 and 8 bits, and the memory that state takes.
 #include <cmath>
 
-#include "api/suites.h"
-#include "support/random.h"
+#include "api/suites.hpp"
+#include "support/random.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,7 +1,7 @@
 // Reading, writing and resetting state, and the step counts.
 #include <cmath>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

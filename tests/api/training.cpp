@@ -1,10 +1,10 @@
-#include "api/training.h"
+#include "api/training.hpp"
 
 #include <numeric>
 #include <utility>
 
-#include "support/listing.h"
-#include "support/random.h"
+#include "support/listing.hpp"
+#include "support/random.hpp"
 
 namespace optstep::test {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "checkpoint/trainer.h"
-#include "robustness/allocator.h"
+#include "checkpoint/trainer.hpp"
+#include "robustness/allocator.hpp"
 
 namespace optstep::test {
 namespace {

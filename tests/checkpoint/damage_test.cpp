@@ -1,6 +1,6 @@
 // A file that is cut, damaged or forged gets an error that names the cause, and changes nothing.
-#include "checkpoint/document.h"
-#include "checkpoint/trainer.h"
+#include "checkpoint/document.hpp"
+#include "checkpoint/trainer.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "checkpoint/document.h"
+#include "checkpoint/document.hpp"
 
 #define XXH_INLINE_ALL
 #define XXH_FORCE_MEMORY_ACCESS 0  // the default breaks aliasing rules on Arm

@@ -13,7 +13,7 @@
 #include <functional>
 #include <sstream>
 
-#include "checkpoint/trainer.h"
+#include "checkpoint/trainer.hpp"
 
 namespace {
 int sync_error = 0;

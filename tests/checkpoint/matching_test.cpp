@@ -1,5 +1,5 @@
 // Loading into a handle that differs from the one saved.
-#include "checkpoint/trainer.h"
+#include "checkpoint/trainer.hpp"
 
 namespace optstep::test {
 namespace {

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <limits>
 
-#include "checkpoint/document.h"
-#include "checkpoint/trainer.h"
-#include "support/isa.h"
-#include "support/listing.h"
+#include "checkpoint/document.hpp"
+#include "checkpoint/trainer.hpp"
+#include "support/isa.hpp"
+#include "support/listing.hpp"
 
 namespace optstep::test {
 namespace {

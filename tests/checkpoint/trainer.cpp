@@ -1,6 +1,6 @@
-#include "checkpoint/trainer.h"
+#include "checkpoint/trainer.hpp"
 
-#include "support/random.h"
+#include "support/random.hpp"
 
 namespace optstep::test {
 

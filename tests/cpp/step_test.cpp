@@ -5,7 +5,7 @@
 #include <cstring>
 #include <optstep/opt.hpp>
 
-#include "robustness/allocator.h"
+#include "robustness/allocator.hpp"
 
 namespace {
 

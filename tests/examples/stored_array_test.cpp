@@ -5,7 +5,7 @@
 #include <bit>
 #include <cmath>
 
-#include "support/array.h"
+#include "support/array.hpp"
 
 namespace fashion {
 namespace {

@@ -1,5 +1,5 @@
 // Fuzzes the builder, and the calls on whatever it builds.
-#include "robustness/random_calls.h"
+#include "robustness/random_calls.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   optstep::test::Tallies tallies;

@@ -6,8 +6,8 @@
 #include <iostream>
 #include <iterator>
 
-#include "checkpoint/document.h"
-#include "checkpoint/trainer.h"
+#include "checkpoint/document.hpp"
+#include "checkpoint/trainer.hpp"
 
 namespace optstep::test {
 namespace {

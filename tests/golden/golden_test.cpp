@@ -5,8 +5,8 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "rules/per_rule.h"
-#include "support/handle.h"
+#include "rules/per_rule.hpp"
+#include "support/handle.hpp"
 
 namespace optstep::test {
 namespace {

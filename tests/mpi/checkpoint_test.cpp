@@ -6,7 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "mpi/world.h"
+#include "mpi/world.hpp"
 
 namespace optstep::test {
 namespace {

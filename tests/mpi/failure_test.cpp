@@ -2,7 +2,7 @@
 #include <cmath>
 #include <functional>
 
-#include "mpi/world.h"
+#include "mpi/world.hpp"
 
 namespace optstep::test {
 namespace {

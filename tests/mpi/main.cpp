@@ -1,5 +1,5 @@
 // Every rank runs every test. Tests use EXPECT, since a rank that left early would strand the rest.
-#include "mpi/world.h"
+#include "mpi/world.hpp"
 
 using namespace optstep::test;  // NOLINT(google-build-using-namespace)
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "mpi/world.h"
+#include "mpi/world.hpp"
 
 namespace optstep::test {
 namespace {

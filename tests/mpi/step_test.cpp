@@ -1,8 +1,8 @@
 // A sharded step is one process's step on the combined batch.
 #include <cmath>
 
-#include "mpi/world.h"
-#include "support/listing.h"
+#include "mpi/world.hpp"
+#include "support/listing.hpp"
 
 namespace optstep::test {
 namespace {

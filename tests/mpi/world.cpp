@@ -1,10 +1,10 @@
-#include "mpi/world.h"
+#include "mpi/world.hpp"
 
 #include <numeric>
 
 #include "mpi/communicator.hpp"
 #include "shard.hpp"
-#include "support/random.h"
+#include "support/random.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,9 +1,9 @@
 // A step allocates nothing, and any other call survives the failure of any allocation.
 #include <filesystem>
 
-#include "api/builder.h"
-#include "api/suites.h"
-#include "robustness/allocator.h"
+#include "api/builder.hpp"
+#include "api/suites.hpp"
+#include "robustness/allocator.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "robustness/allocator.h"
+#include "robustness/allocator.hpp"
 
 #include <atomic>
 #include <cstdlib>

@@ -2,7 +2,7 @@
 #include <cfenv>
 #include <thread>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>

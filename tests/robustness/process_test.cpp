@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/suites.h"
+#include "api/suites.hpp"
 
 namespace optstep::test {
 namespace {

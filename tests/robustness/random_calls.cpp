@@ -1,15 +1,15 @@
-#include "robustness/random_calls.h"
+#include "robustness/random_calls.hpp"
 
 #include <functional>
 #include <limits>
 #include <optional>
 #include <utility>
 
-#include "api/builder.h"
-#include "api/training.h"
-#include "robustness/choices.h"
-#include "support/listing.h"
-#include "support/random.h"
+#include "api/builder.hpp"
+#include "api/training.hpp"
+#include "robustness/choices.hpp"
+#include "support/listing.hpp"
+#include "support/random.hpp"
 
 namespace optstep::test {
 namespace {

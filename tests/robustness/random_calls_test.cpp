@@ -1,4 +1,4 @@
-#include "robustness/random_calls.h"
+#include "robustness/random_calls.hpp"
 
 #include <gtest/gtest.h>
 

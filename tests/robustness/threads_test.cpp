@@ -1,8 +1,8 @@
 // Separate handles on separate threads.
 #include <future>
 
-#include "api/training.h"
-#include "support/listing.h"
+#include "api/training.hpp"
+#include "support/listing.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "rules/digest.h"
+#include "rules/digest.hpp"
 
 #define XXH_INLINE_ALL
 #define XXH_FORCE_MEMORY_ACCESS 0  // the default breaks aliasing rules on Arm
@@ -6,7 +6,7 @@
 
 #include <cstring>
 
-#include "support/random.h"
+#include "support/random.hpp"
 
 namespace optstep::test {
 namespace {

@@ -2,12 +2,12 @@
 // small enough for an emulator.
 #include <iomanip>
 
-#include "rules/committed_file.h"
-#include "rules/digest.h"
-#include "rules/formats.h"
-#include "rules/reference/reference.h"
-#include "support/isa.h"
-#include "support/listing.h"
+#include "rules/committed_file.hpp"
+#include "rules/digest.hpp"
+#include "rules/formats.hpp"
+#include "rules/reference/reference.hpp"
+#include "support/isa.hpp"
+#include "support/listing.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "rules/formats.h"
+#include "rules/formats.hpp"
 
 namespace optstep::test {
 

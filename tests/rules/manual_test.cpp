@@ -1,10 +1,10 @@
 // The tables of docs/rules.md are generated from the library.
 #include <iomanip>
 
-#include "rules/committed_file.h"
-#include "rules/formats.h"
-#include "rules/reference/reference.h"
-#include "support/listing.h"
+#include "rules/committed_file.hpp"
+#include "rules/formats.hpp"
+#include "rules/reference/reference.hpp"
+#include "support/listing.hpp"
 
 namespace optstep::test {
 namespace {

@@ -3,10 +3,10 @@
 #include <cfloat>
 #include <cmath>
 
-#include "rules/formats.h"
-#include "rules/per_rule.h"
-#include "rules/reference/reference.h"
-#include "support/random.h"
+#include "rules/formats.hpp"
+#include "rules/per_rule.hpp"
+#include "rules/reference/reference.hpp"
+#include "support/random.hpp"
 
 namespace optstep::test {
 namespace {

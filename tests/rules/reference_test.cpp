@@ -1,10 +1,10 @@
 // The library against the float64 references.
-#include "rules/reference/reference.h"
+#include "rules/reference/reference.hpp"
 
 #include <set>
 
-#include "rules/per_rule.h"
-#include "rules/scenario.h"
+#include "rules/per_rule.hpp"
+#include "rules/scenario.hpp"
 
 namespace optstep::test {
 namespace {

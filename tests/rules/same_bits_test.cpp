@@ -1,8 +1,8 @@
 // Results have the same bits for any thread count and alignment, and on every ISA with FMA.
-#include "rules/digest.h"
-#include "rules/formats.h"
-#include "rules/per_rule.h"
-#include "rules/reference/reference.h"
+#include "rules/digest.hpp"
+#include "rules/formats.hpp"
+#include "rules/per_rule.hpp"
+#include "rules/reference/reference.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,12 +1,12 @@
-#include "rules/scenario.h"
+#include "rules/scenario.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "rules/per_rule.h"
-#include "rules/reference/reference.h"
-#include "support/random.h"
+#include "rules/per_rule.hpp"
+#include "rules/reference/reference.hpp"
+#include "support/random.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/array.h"
+#include "support/array.hpp"
 
 #include <algorithm>
 #include <array>

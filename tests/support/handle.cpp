@@ -1,4 +1,4 @@
-#include "support/handle.h"
+#include "support/handle.hpp"
 
 #include <functional>
 #include <numeric>

@@ -1,9 +1,9 @@
-#include "support/isa.h"
+#include "support/isa.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "support/handle.h"
+#include "support/handle.hpp"
 
 namespace optstep::test {
 namespace {

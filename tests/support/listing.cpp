@@ -1,8 +1,8 @@
-#include "support/listing.h"
+#include "support/listing.hpp"
 
 #include <algorithm>
 
-#include "support/handle.h"
+#include "support/handle.hpp"
 
 namespace optstep::test {
 namespace {

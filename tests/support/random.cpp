@@ -1,4 +1,4 @@
-#include "support/random.h"
+#include "support/random.hpp"
 
 #include <random>
 

@@ -1,7 +1,7 @@
 // The classical rules.
 #include <cmath>
 
-#include "rules/reference/reference.h"
+#include "rules/reference/reference.hpp"
 
 namespace optstep::test {
 namespace {

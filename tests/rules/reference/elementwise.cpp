@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "rules/reference/reference.h"
+#include "rules/reference/reference.hpp"
 
 namespace optstep::test {
 namespace {

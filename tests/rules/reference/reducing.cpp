@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "rules/reference/reference.h"
+#include "rules/reference/reference.hpp"
 
 namespace optstep::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "rules/reference/reference.h"
+#include "rules/reference/reference.hpp"
 
 #include <algorithm>
 #include <cfloat>

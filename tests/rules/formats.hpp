@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "support/handle.h"
+#include "support/handle.hpp"
 
 namespace optstep::test {
 

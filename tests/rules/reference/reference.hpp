@@ -8,7 +8,7 @@
 #include <valarray>
 #include <vector>
 
-#include "support/handle.h"
+#include "support/handle.hpp"
 
 namespace optstep::test {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <string>
 
-#include "support/isa.h"
-#include "support/listing.h"
+#include "support/isa.hpp"
+#include "support/listing.hpp"
 
 namespace optstep::test {
 

@@ -1,7 +1,7 @@
 // The builder call by call, for tests that go on after one has failed.
 #pragma once
 
-#include "support/handle.h"
+#include "support/handle.hpp"
 
 namespace optstep::test {
 

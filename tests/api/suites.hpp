@@ -7,9 +7,9 @@
 #include <string>
 #include <tuple>
 
-#include "api/training.h"
-#include "support/isa.h"
-#include "support/listing.h"
+#include "api/training.hpp"
+#include "support/isa.hpp"
+#include "support/listing.hpp"
 
 namespace optstep::test {
 

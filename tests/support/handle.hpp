@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "support/array.h"
-#include "support/outcome.h"
+#include "support/array.hpp"
+#include "support/outcome.hpp"
 
 namespace optstep::test {
 
