@@ -7,9 +7,19 @@ target_include_directories(mpi_test PRIVATE ${PROJECT_SOURCE_DIR}/capi ${PROJECT
 target_link_libraries(mpi_test PRIVATE optstep_test_support optstep::optstep_mpi)
 target_precompile_headers(mpi_test PRIVATE <gmock/gmock.h> <gtest/gtest.h>)
 
+# ThreadSanitizer's runtime does not let a program replace operator new.
+if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  target_sources(mpi_test PRIVATE allocation_test.cpp ../robustness/allocator.cpp)
+  # MPI's own calls of calloc are not ours to count or to refuse.
+  target_compile_definitions(mpi_test PRIVATE OPTSTEP_LEAVE_CALLOC)
+  # Its thousands of votes would crawl with more ranks than cores.
+  optstep_add_mpi_test(mpi_allocation_test ${OPTSTEP_MPIRUN} 2
+    $<TARGET_FILE:mpi_test> --gtest_brief=1 --gtest_filter=Allocation*)
+endif()
+
 foreach(ranks 1 2 3 4)
   optstep_add_mpi_test(mpi_test_${ranks} ${OPTSTEP_MPIRUN} ${ranks}
-    $<TARGET_FILE:mpi_test> --gtest_brief=1 --gtest_filter=-Huge.*:Killed.*)
+    $<TARGET_FILE:mpi_test> --gtest_brief=1 --gtest_filter=-Huge.*:Killed.*:Allocation*)
 endforeach()
 
 optstep_add_mpi_test(mpi_killed_save

@@ -66,25 +66,10 @@ void limit_file_size(rlim_t bytes) {
   EXPECT_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }
 
-class Checkpoint : public testing::Test {
+class Checkpoint : public InSharedFolder {
  protected:
-  Checkpoint() {
-    if (rank() == 0) {
-      EXPECT_NE(mkdtemp(folder.data()), nullptr);
-    }
-    MPI_Bcast(folder.data(), folder.size(), MPI_CHAR, 0, MPI_COMM_WORLD);
-    path = folder + "/shared";
-    own_path = folder + "/own" + std::to_string(rank());
-  }
-
-  ~Checkpoint() override {
-    MPI_Barrier(MPI_COMM_WORLD);
-    if (rank() == 0) fs::remove_all(folder);
-  }
-
-  std::string folder = testing::TempDir() + "optstep-XXXXXX";
-  std::string path;
-  std::string own_path;
+  std::string path = folder + "/shared";
+  std::string own_path = folder + "/own" + std::to_string(rank());
   Model adam = mixed_sizes("adam");
 };
 

@@ -1,5 +1,6 @@
 #include "mpi/world.hpp"
 
+#include <filesystem>
 #include <numeric>
 
 #include "mpi/communicator.hpp"
@@ -29,6 +30,18 @@ int ranks() {
   int size = 0;
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   return size;
+}
+
+InSharedFolder::InSharedFolder() {
+  if (rank() == 0) {
+    EXPECT_NE(mkdtemp(folder.data()), nullptr);
+  }
+  MPI_Bcast(folder.data(), folder.size(), MPI_CHAR, 0, MPI_COMM_WORLD);
+}
+
+InSharedFolder::~InSharedFolder() {
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank() == 0) std::filesystem::remove_all(folder);
 }
 
 Build on(MPI_Comm comm) {

@@ -18,6 +18,15 @@ inline bool is_last() { return rank() == ranks() - 1; }
 // How a message that the last rank caused begins.
 inline std::string from_last() { return "rank " + std::to_string(ranks() - 1) + ": "; }
 
+// A fixture with a new folder, the same on every rank.
+class InSharedFolder : public testing::Test {
+ protected:
+  InSharedFolder();
+  ~InSharedFolder() override;
+
+  std::string folder = testing::TempDir() + "optstep-XXXXXX";
+};
+
 Build on(MPI_Comm comm);
 // With small pieces, so that small models take every path that huge ones do.
 Build in_pieces(size_t elements = 3000, MPI_Comm comm = MPI_COMM_WORLD);

@@ -32,12 +32,14 @@ size_t optstep::test::count_allocations(const std::function<void()> &action, siz
   return requests;
 }
 
+#ifndef OPTSTEP_LEAVE_CALLOC
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved
 extern "C" void *calloc(size_t count, size_t size) noexcept {
   size_t bytes = 0;
   void *memory = __builtin_mul_overflow(count, size, &bytes) ? nullptr : allocate(bytes);
   return memory != nullptr ? std::memset(memory, 0, bytes) : nullptr;
 }
+#endif
 
 void *operator new(size_t size) { return or_throw(allocate(size)); }
 void *operator new(size_t size, const std::nothrow_t &) noexcept { return allocate(size); }
