@@ -15,6 +15,12 @@ optstep_compile_options(abi_describe)
 target_compile_definitions(abi_describe PRIVATE "CONSTANTS=${constants}")
 target_link_libraries(abi_describe PRIVATE optstep)
 
+if(OPTSTEP_MPI)
+  add_library(abi_mpi_signatures OBJECT mpi_signatures.c)
+  optstep_compile_options(abi_mpi_signatures)
+  target_link_libraries(abi_mpi_signatures PRIVATE optstep::optstep_mpi)
+endif()
+
 set(abi ${CMAKE_CURRENT_SOURCE_DIR}/abi.sh)
 set(built $<TARGET_FILE:optstep> $<TARGET_FILE:abi_describe>)
 add_test(NAME Abi.ExportsWhatTheHeaderDeclares COMMAND ${abi} exports ${built})

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: abi.sh exports|facts|types|refresh LIBRARY DESCRIBE
 #   exports  the library exports just what opt.h declares, and is linked as it should be
-#   facts    every line of facts.txt still holds: constants, rules, options and defaults
+#   facts    every line of facts.txt still holds: constants, rules, options, defaults, state names
 #   types    abidiff finds nothing but additions since liboptstep.abi
 #   refresh  rewrites those two files
 set -euo pipefail
@@ -42,7 +42,7 @@ case $1 in
     abidiff --no-added-syms "$here/liboptstep.abi" "$library.abi"
     ;;
   refresh)
-    "$describe" >"$here/facts.txt"
+    "$describe" | awk '!seen[$0]++' >"$here/facts.txt"
     dump_types
     cp "$library.abi" "$here/liboptstep.abi"
     ;;
