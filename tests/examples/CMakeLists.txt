@@ -1,5 +1,8 @@
 add_test(NAME doc_snippets COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
                                    -P ${CMAKE_CURRENT_SOURCE_DIR}/doc_snippets.cmake)
+add_test(NAME doc_code COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+                               -DCOMPILER_c=${CMAKE_C_COMPILER} -DCOMPILER_cpp=${CMAKE_CXX_COMPILER}
+                               -P ${CMAKE_CURRENT_SOURCE_DIR}/doc_code.cmake)
 
 foreach(quickstart quickstart_c quickstart_cpp)
   add_test(NAME ${quickstart} COMMAND ${quickstart})

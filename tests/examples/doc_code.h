@@ -1,0 +1,28 @@
+/* What the manual's code takes for granted. Nothing links it. */
+#ifdef __cplusplus
+
+#include <optstep/opt.hpp>
+
+extern optstep::Builder builder;
+extern std::vector<optstep::Buffers> tensors;
+extern std::vector<int> batches;
+double loss(int batch);
+void backward(double scaled_loss);
+
+#else
+
+#include <optstep/opt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+extern opt_optimizer *opt, *grown;
+extern opt_error error;
+extern opt_buffers buffers[2];
+extern float *params, *grads, *weights, *w, *dw, *b, *db, *table, *row_grads;
+extern double *values;
+extern size_t n, from, to;
+extern int steps, pieces;
+void backward(const float *at, float *gradient);
+int backward_piece(int piece, const float *at, float *gradient);
+
+#endif
