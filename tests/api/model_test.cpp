@@ -50,6 +50,17 @@ TEST_P(ModelByRule, AnEmptyTensorIsHarmless) {
   EXPECT_TRUE(same_bits(run.handle.eval(join(run.params)), plain.handle.eval(join(plain.params))));
 }
 
+TEST_P(ModelByRule, AnEmptyGroupIsHarmless) {
+  Training plain(matrices("adam", {{"clip_norm", 1}}));
+  Model model = plain.model;
+  model.groups.insert(model.groups.begin(), {"empty", rule()});
+  Training run(model);
+  ASSERT_OK(run.step_in_parts(run.buffers()));
+  run.train(1);
+  plain.train(2);
+  EXPECT_TRUE(same_bits(run.progress(), plain.progress()));
+}
+
 TEST_P(ModelByRule, AFlatBufferGivesTheBitsOfSeparateOnes) {
   for (const opt_type type : {OPT_F32, OPT_F64, OPT_BF16}) {
     SCOPED_TRACE(name_of(type));
@@ -118,7 +129,7 @@ TEST_P(ModelByRule, ATensorWithoutAGradientStandsStillWithItsCount) {
 }
 
 TEST_P(ModelByRule, AFrozenGroupStandsStillAndThawsWhereItWas) {
-  Training steady(matrices(rule(), {}, {{"weight_decay", 0.1}}));
+  Training steady(matrices(rule(), {{"ema_decay", 0.5}}, {{"weight_decay", 0.1}}));
   Model model = steady.model;
   model.groups.push_back({"head", "sgd", {}, {{"head", {4}}}});
   Training run(model);

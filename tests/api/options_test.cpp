@@ -117,6 +117,55 @@ TEST(Listing, FlagsSayWhatMayBeSetOrScheduled) {
   });
 }
 
+// The rules' own options are in tests/rules, beside their references.
+TEST(Listing, NoOptionOfTheEngineIsIgnored) {
+  // Good steps around one that a dynamic scale skips, and then one of an accumulated gradient.
+  const auto result = [](const Options &options) {
+    Model model = one_vector("adam", 300, {}, {}, OPT_BF16);
+    for (const opt_option &option : options) {
+      (has_option("adam", option.name) ? model.groups[0].options : model.options).push_back(option);
+    }
+    Training run(model);
+    for (const double scale : {1.0, 1.0, 1e30, 1.0}) {
+      run.draw(run.handle.get("step"), scale);
+      static_cast<void>(run.step());
+    }
+    if (run.accumulate().status == OPT_OK) run.step_accumulated().or_throw();
+    return run.tensor_progress(0);
+  };
+  const opt_option dynamic{"dynamic_loss_scale", 1};
+  const std::vector<std::pair<opt_option, Options>> moves = {
+      {{"frozen", 1}, {}},
+      {{"state_bits", 16}, {}},
+      {{"master_weights", 1}, {}},
+      {{"clip_norm", 1}, {}},
+      {{"clip_value", 0.5}, {}},
+      {{"ema_decay", 0.9}, {}},
+      {{"swa", 1}, {}},
+      {{"average_start", 2}, {{"swa", 1}}},
+      {{"accumulate", 1}, {}},
+      {{"loss_scale", 2}, {}},
+      {dynamic, {{"loss_scale", 2}}},
+      {{"loss_scale_growth", 4}, {dynamic, {"loss_scale_interval", 1}}},
+      {{"loss_scale_backoff", 0.25}, {dynamic}},
+      {{"loss_scale_interval", 1}, {dynamic}},
+      {{"seed", 1}, {}}};
+  std::set<std::string> covered = {"threads", "check_finite"};
+  for (auto [option, options] : moves) {
+    const State before = result(options);
+    options.push_back(option);
+    const State after = result(options);
+    EXPECT_TRUE(after.at("eval") != before.at("eval") ||
+                after.at("exp_avg") != before.at("exp_avg"))
+        << option.name;
+    covered.insert(option.name);
+  }
+  for (const opt_option_info &option : handle_options()) {
+    EXPECT_TRUE(has_flag(option, OPT_OPTION_READ_ONLY) || covered.contains(option.name))
+        << option.name;
+  }
+}
+
 TEST(Names, AMistakeGetsTheNearestMatch) {
   const auto suggests = [](const char *typed, const char *meant) {
     return AllOf(fails(OPT_ERR_NAME, typed), fails(OPT_ERR_NAME, meant));

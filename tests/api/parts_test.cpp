@@ -86,6 +86,16 @@ TEST(Parts, ATensorLeftOutStandsStill) {
   EXPECT_TRUE(same_bits(run.snapshot(), whole.snapshot()));
 }
 
+TEST(Parts, ATensorThatIsOnlyMeasuredStandsStill) {
+  Training run(matrices("adam"));
+  const State before = run.tensor_progress(0);
+  ASSERT_OK(run.measure(0));
+  ASSERT_OK(run.finish());
+  EXPECT_TRUE(same_bits(run.tensor_progress(0), before));
+  EXPECT_GT(run.handle.get("grad_norm"), 0);
+  EXPECT_EQ(run.handle.get("step"), 1);
+}
+
 TEST(Parts, ACallOutOfTurnIsRefusedAndTheStepGoesOn) {
   Training run(matrices("adam", {{"clip_norm", 1}, {"accumulate", 1}}));
   Training whole(run.model);

@@ -47,6 +47,8 @@ TEST_P(EveryRule, HasTheBitsOfSixStepsWithSchedulesScalerAndRounding) {
                                                           {OPT_F16, {{"master_weights", 1}}},
                                                           {OPT_BF16, {{"state_bits", 16}}},
                                                           {OPT_F32, {{"state_bits", 8}}}};
+  std::vector<std::pair<std::string, int>> starts{{available_isas().back(), 0}};
+  for (const std::string &isa : available_isas()) starts.emplace_back(isa, 3);
   for (const auto &[type, storage] : formats) {
     std::vector<Tensor> tensors{{"w", {70, 61}, type, type}, {"t", {2, 3, 4}, type, type}};
     if (rule != "muon") tensors.push_back({"s", {}, type, type});
@@ -55,8 +57,9 @@ TEST_P(EveryRule, HasTheBitsOfSixStepsWithSchedulesScalerAndRounding) {
     const Model fresh = model_of(rule, options, {}, tensors);
     if (try_build(fresh).status == OPT_ERR_VALUE) continue;  // it has no slot to narrow
     options.push_back({"weight_decay", 0.1});
-    for (const int steps : {0, 3}) {
-      SCOPED_TRACE(testing::Message() << name_of(type) << " after " << steps);
+    for (const auto &[isa, steps] : starts) {
+      SCOPED_TRACE(testing::Message() << name_of(type) << " on " << isa << " after " << steps);
+      const ScopedIsa cap(isa);
       Trainer run(model_of(rule, options, scaled, tensors));
       run.schedule(rule == "rprop" ? "weight_decay" : "lr",
                    {{"warmup", 2, 0, 1}, {"cosine", 2, 1, 0.1, 0, 0, 0, OPT_FOREVER, 2}}, -1);

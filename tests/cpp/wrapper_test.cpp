@@ -75,6 +75,19 @@ TEST(Cpp, StepsAnyContiguousRange) {
   EXPECT_THAT(params, ElementsAre(2.5, 1));
 }
 
+TEST(Cpp, StepsAllOfAMatrix) {
+  // Its size() would be that of one dimension.
+  static_assert(!std::is_convertible_v<float(&)[2][3], optstep::Span<float>>);
+  static_assert(!std::is_convertible_v<float(&)[2][3], optstep::Array>);
+  Floats params(6, 1);
+  Builder()
+      .add_group("all", "sgd", {{"lr", 0.5}})
+      .add_tensor({"w", {2, 3}})
+      .build()
+      .step_tensors({buffers(params, Floats(6, 1))});
+  EXPECT_THAT(params, Each(0.5));
+}
+
 TEST(Cpp, StepsEveryElementType) {
   std::vector<double> wide{1};
   std::vector<OwnBFloat16> own{{0x3f80}};

@@ -158,17 +158,27 @@ TEST_P(Numerics, HugeGradientsLeaveTheStateFinite) {
 
 TEST_P(Numerics, ClippingSurvivesANormThatOverflows) {
   on_each_isa([] {
-    const Model model{{{"group", rule(), reference_for(rule()).all_moves(), {{"p", {1, 2}}}}},
-                      {{"clip_norm", 1}}};
-    const auto after_step = [&](double grad) {
+    // With the state, since the step of many rules does not depend on the gradient's size.
+    const auto after_step = [](opt_type type, double grad) {
+      Model model =
+          Format{OPT_F32, type}.model(rule(), reference_for(rule()).all_moves(), {{1, 2}});
+      model.options = {{"clip_norm", 1}};
       Handle handle(model);
       Array params(OPT_F32, 2, 1);
-      handle.step(params, {OPT_F32, 2, grad}).or_throw();
-      EXPECT_NEAR(handle.get("grad_norm") / grad, std::sqrt(2), 1e-6);
-      return params.values();
+      const Array grads(type, 2, grad);
+      handle.step(params, grads).or_throw();
+      EXPECT_NEAR(handle.get("grad_norm") / grads[0], std::sqrt(2), 1e-6);
+      std::vector<double> all = params.values();
+      for (const auto &[name, values] : handle.state()) {
+        all.insert(all.end(), values.begin(), values.end());
+      }
+      return all;
     };
-    for (const double grad : {1e20, 3e38}) {
-      EXPECT_TRUE(all_near(after_step(grad), after_step(std::sqrt(0.5)), 1e-6)) << grad;
+    for (const opt_type type : {OPT_F32, OPT_BF16}) {
+      for (const double grad : {1e20, 3e38}) {
+        EXPECT_TRUE(all_near(after_step(type, grad), after_step(OPT_F32, std::sqrt(0.5)), 0, 1e-6))
+            << name_of(type) << ' ' << grad;
+      }
     }
   });
 }
@@ -267,11 +277,13 @@ TEST(Variance, NeverMakesAStepTooLarge) {
   });
 }
 
-TEST(Lion, OnlyDecaysOnAZeroGradient) {
+TEST(DecoupledDecay, IsAllThatAZeroGradientDoes) {
   on_each_isa([] {
-    Uniform run("lion", {{"lr", 0.1}, {"weight_decay", 0.1}}, 2);
-    run.step(0);
-    EXPECT_THAT(run.params.values(), Each(testing::DoubleNear(1.98, 2 * FLT_EPSILON)));
+    for (const char *rule : {"lion", "adamw", "ademamix", "adafactor"}) {
+      Uniform run(rule, {{"lr", 0.1}, {"weight_decay", 0.1}}, 2);
+      run.step(0);
+      EXPECT_THAT(run.params.values(), Each(testing::DoubleNear(1.98, 2 * FLT_EPSILON))) << rule;
+    }
   });
 }
 

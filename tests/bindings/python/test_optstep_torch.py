@@ -72,6 +72,19 @@ def test_groups_and_missing_gradients_follow_torch(dtype):
     assert_close(run(Optstep), run(torch.optim.AdamW))
 
 
+def test_tied_weights_take_the_sum_of_their_gradients_once():
+    model = torch.nn.Sequential(*(torch.nn.Linear(1, 1, bias=False) for _ in range(2)))
+    model[0].weight = model[1].weight = torch.nn.Parameter(torch.tensor([[3.0]]))
+    optimizer = Optstep(model.named_parameters(), "sgd", lr=0.25)
+    model(torch.ones(1)).backward()
+    optimizer.step()
+    assert model[0].weight.item() == 3 - 0.25 * (3 + 3)
+
+    alias = torch.nn.Parameter(model[0].weight.detach())
+    with pytest.raises(OptstepError, match="tied"):
+        train(Optstep([model[0].weight, alias]), range(1))
+
+
 def test_a_group_has_its_own_rule():
     ours, theirs = make_params(), make_params()
     optimizer = Optstep([{"params": ours[:1]}, {"params": ours[1:], "rule": "sgd"}], lr=0.1)
