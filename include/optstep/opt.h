@@ -11,15 +11,19 @@
  * 4. Results have the same bits for any thread count and pointer alignment, and
  *    on AVX2, AVX-512 and NEON. SSE2 and the `muon` rule agree to rounding.
  * 5. The library never prints, exits or throws, uses no caller's pointer after
- *    the call, allocates nothing in a step, leaves the floating-point mode as it
- *    found it, and works in a forked child.
+ *    the call, allocates nothing in a step that succeeds, leaves the
+ *    floating-point mode as it found it, and works in a forked child.
  *
  * One handle serves one thread at a time; separate handles are independent.
  * Strings are UTF-8. Those passed in are copied, and those handed out are static.
  * Buffers must not overlap unless a function says that they may.
  *
- * A struct that may gain fields is passed with its size, as in qsort. Zero the
- * fields that you do not use; an initializer does so. */
+ * A struct that may gain fields is passed with `struct_size`, the size of one
+ * element, as in qsort. Zero the fields that you do not use; an initializer does so.
+ *
+ * Rules and options go by name. opt_rule_at and opt_option_at list them, and the
+ * manual explains them. An option belongs either to a group of tensors (`lr`) or to
+ * the handle, the opt_optimizer as a whole (`clip_norm`). */
 #ifndef OPTSTEP_OPT_H
 #define OPTSTEP_OPT_H
 
@@ -99,7 +103,8 @@ OPT_API opt_status opt_step(opt_optimizer *opt, float *params, const float *grad
  * fixed at creation, and values that need state which the handle lacks. */
 OPT_API opt_status opt_set(opt_optimizer *opt, const char *name, double value, opt_error *error);
 
-/* Reads an option, before any schedule. Fails where groups differ. */
+/* Reads an option, before any schedule, or one of the handle's read-only figures,
+ * such as `step` and `grad_norm`. Fails where groups differ. */
 OPT_API opt_status opt_get(const opt_optimizer *opt, const char *name, double *value,
                            opt_error *error);
 
@@ -113,8 +118,9 @@ OPT_API opt_status opt_eval_params(const opt_optimizer *opt, const float *params
 OPT_API opt_status opt_save(const opt_optimizer *opt, const char *path, opt_error *error);
 OPT_API opt_status opt_load(opt_optimizer *opt, const char *path, opt_error *error);
 
-/* Returns state, step counts and the loss scale to those of a new handle, and
- * drops any unfinished step. Options, schedules and notes stay. */
+/* Returns state and step counts to those of a new handle, and drops any accumulated
+ * gradient or unfinished step. Options, schedules and notes stay; a dynamic loss
+ * scale goes back to the `loss_scale` that was last given. */
 OPT_API opt_status opt_reset(opt_optimizer *opt, opt_error *error);
 
 /* "sse2", "avx2", "avx512" or "neon": the best that the CPU has, capped by
@@ -164,7 +170,8 @@ typedef int32_t opt_layout;
 enum { OPT_ROW_MAJOR = 0, OPT_COLUMN_MAJOR = 1 };
 
 /* A tensor's "rows" are its contiguous slices: along the first dimension if it is
- * row-major, along the last if it is column-major. */
+ * row-major, along the last if it is column-major. With `max_sparse_rows`, each step
+ * may bring either rows or a whole gradient. */
 typedef struct {
   const char *name;    /* unique, 1 to 1,024 bytes; checkpoints match by it */
   const char *group;   /* a group already added; NULL for the one added last */
@@ -180,7 +187,8 @@ typedef struct opt_builder opt_builder;
 
 OPT_API opt_status opt_builder_create(opt_builder **out, opt_error *error);
 
-/* Adds a group: a rule with its own options and schedules. `name` is unique. */
+/* Adds a group: a rule with its own options and schedules. `name` is unique. A group
+ * may stay empty, but a model needs a tensor. */
 OPT_API opt_status opt_builder_add_group(opt_builder *builder, const char *name, const char *rule,
                                          const opt_option *options, size_t option_count,
                                          opt_error *error);
@@ -201,8 +209,8 @@ OPT_API void opt_builder_destroy(opt_builder *builder);
 OPT_API opt_status opt_find_tensor(const opt_optimizer *opt, const char *name, size_t *tensor,
                                    opt_error *error);
 
-/* opt_set and opt_get for one group; NULL means as they do. Setting the option
- * `frozen` freezes and thaws a group. */
+/* opt_set and opt_get for the options of one group; with a NULL `group`, just those
+ * two. Setting the option `frozen` freezes and thaws a group. */
 OPT_API opt_status opt_group_set(opt_optimizer *opt, const char *group, const char *name,
                                  double value, opt_error *error);
 OPT_API opt_status opt_group_get(const opt_optimizer *opt, const char *group, const char *name,
@@ -213,7 +221,7 @@ OPT_API opt_status opt_group_get(const opt_optimizer *opt, const char *group, co
 /* The caller's memory for one tensor. Counts are in elements; they and the types
  * are checked against the tensor's description. A function that takes a list
  * takes one entry per tensor or, if all tensors have the same types, a single
- * entry that holds them back to back. */
+ * entry that holds them back to back; sparse rows need an entry of their own. */
 typedef struct {
   void *params;
   size_t param_count;
@@ -239,7 +247,8 @@ OPT_API opt_status opt_step_tensors(opt_optimizer *opt, const opt_buffers *buffe
  *   opt_measure each gradient (`params` is not read). `grad_norm` is then the norm
  *     so far, and options may still be set. A handle that neither checks, clips by
  *     norm nor scales dynamically may leave this out.
- *   opt_update each tensor, with the gradient that was measured.
+ *   opt_update each tensor, with the gradient that was measured; it is not checked
+ *     again. A tensor that is not updated stands still.
  *   opt_finish, which advances the handle's step count.
  *
  * opt_discard abandons the step until the first update. `prodigy` needs its whole
@@ -274,11 +283,12 @@ OPT_API opt_status opt_eval_tensor(const opt_optimizer *opt, size_t tensor, cons
 
 /* ---- Schedules ------------------------------------------------------------- */
 
-/* For `steps` of a last segment whose curve needs no end. */
+/* For `restarts`, or for `steps` of a last segment whose curve needs no end:
+ * "constant", "exponential", "step" or "inverse_sqrt". */
 #define OPT_FOREVER UINT64_MAX
 
-/* A stretch of a schedule. With k steps of it taken and x = k / steps, the option's
- * value is multiplied by:
+/* A stretch of a schedule. `from` and `to` are factors, so 1 is the option's own
+ * value. With k steps of the segment taken and x = k / steps, that is multiplied by:
  *
  *   "constant"      from
  *   "warmup"        from + (to - from) (k + 1) / steps, so that no step is wasted
@@ -305,9 +315,9 @@ typedef struct {
 
 /* Replaces the schedule of `lr`, `weight_decay`, `momentum` or `beta1` in one
  * group, or with NULL in every group that has the option. No segments remove it.
- * The schedule begins when the handle has taken `start` steps, which may be
- * negative; until then its first value holds. It has at most 1,024
- * segments, not all of 0 steps, and |start| is at most 2^53. */
+ * The schedule begins when the handle has taken `start` steps, and until then its
+ * first value holds; a negative `start` enters it part of the way through. It has
+ * at most 1,024 segments, not all of 0 steps, and |start| is at most 2^53. */
 OPT_API opt_status opt_set_schedule(opt_optimizer *opt, const char *group, const char *name,
                                     const opt_segment *segments, size_t count, size_t struct_size,
                                     int64_t start, opt_error *error);
@@ -316,21 +326,22 @@ OPT_API opt_status opt_set_schedule(opt_optimizer *opt, const char *group, const
 OPT_API opt_status opt_get_scheduled(const opt_optimizer *opt, const char *group, const char *name,
                                      double *value, opt_error *error);
 
-/* Sets the handle's step count, at most 2^53, and so repositions every schedule.
+/* Sets the handle's `step`, to at most 2^53, and so repositions every schedule.
  * Each tensor's own count, which bias correction uses, is its state "step". */
 OPT_API opt_status opt_set_step(opt_optimizer *opt, uint64_t step, opt_error *error);
 
 /* ---- State ----------------------------------------------------------------- */
 
 /* The name and element count of a piece of a tensor's state: "step" first, then
- * other single numbers, then arrays under torch.optim's names. `*name` is NULL
- * past the last. A copy of the weights is listed once a step or a write fills it. */
+ * other single numbers, then arrays, under torch.optim's names where it has them.
+ * `*name` is NULL past the last. A copy of the weights, such as "average" or
+ * "master", is listed once a step or a write fills it. */
 OPT_API opt_status opt_state_at(const opt_optimizer *opt, size_t tensor, size_t index,
                                 const char **name, size_t *count, opt_error *error);
 
-/* Read and write a piece of state as OPT_F32 or OPT_F64, however it is stored.
- * Use OPT_F64 for counts. Writing refuses values that no run could produce: NaN,
- * Inf, a negative square, a fractional count. */
+/* Read and write all `n` elements of a piece of state as OPT_F32 or OPT_F64, however
+ * it is stored. Use OPT_F64 for counts. Writing refuses NaN, Inf, a negative square
+ * and a fractional count. */
 OPT_API opt_status opt_read_state(const opt_optimizer *opt, size_t tensor, const char *name,
                                   void *out, opt_type type, size_t n, opt_error *error);
 OPT_API opt_status opt_write_state(opt_optimizer *opt, size_t tensor, const char *name,
@@ -348,7 +359,8 @@ OPT_API opt_status opt_sync_params(opt_optimizer *opt, size_t tensor, opt_error 
 /* ---- Checkpoints ----------------------------------------------------------- */
 
 /* Keeps a string of the caller's (the epoch, a data position) with the handle and
- * in its checkpoints. A NULL `value` removes the note. */
+ * in its checkpoints. `key` has 1 to 1,024 bytes and `value` at most 2^20. A NULL
+ * `value` removes the note. */
 OPT_API opt_status opt_set_note(opt_optimizer *opt, const char *key, const char *value,
                                 opt_error *error);
 
@@ -359,7 +371,8 @@ OPT_API opt_status opt_get_note(const opt_optimizer *opt, const char *key, char 
 
 /* Writes a safetensors file with all that a bit-exact resume needs and, unless
  * `count` is 0, the parameters in `buffers` (`grads` is not read). The file is
- * replaced atomically: a kill or a full disk leaves the previous one whole. */
+ * replaced atomically: a kill or a full disk leaves the previous one whole. Saving
+ * and loading are refused during a step in parts. */
 OPT_API opt_status opt_save_file(const opt_optimizer *opt, const char *path,
                                  const opt_buffers *buffers, size_t count, size_t struct_size,
                                  opt_error *error);
@@ -371,20 +384,21 @@ OPT_API opt_status opt_save_memory(const opt_optimizer *opt, void *out, size_t c
                                    size_t struct_size, opt_error *error);
 
 enum {
-  /* Take the tensors' state alone. The handle keeps its options, schedules, step
-   * count and notes. */
+  /* Take the tensors' state alone, and their parameters if asked for. The handle
+   * keeps its options, schedules, step count and notes. */
   OPT_LOAD_STATE_ONLY = 1,
-  /* Take the tensors whose name, shape and rule match, and leave the state of the
-   * rest, as far as the options then in force use it. Without it, any difference is
-   * an error. */
+  /* Take the tensors whose name, shape and rule match, which may be none. The rest
+   * keep what state the loaded options still use. Without this flag, any difference
+   * is an error. */
   OPT_LOAD_MATCHING = 2
 };
 
 /* Restores state, counts, options, schedules and notes and, unless `count` is 0,
- * writes the saved parameters to `buffers`. The handle keeps its `threads`,
- * `check_finite`, `state_bits`, `master_weights`, `accumulate` and ISA. Everything
- * is verified before anything changes. `loaded`, unless NULL, receives the number
- * of tensors taken. */
+ * writes the saved parameters to `buffers`. The file's options replace the handle's,
+ * `lr` included; it keeps only `threads`, `check_finite`, `state_bits`,
+ * `master_weights` and `accumulate`. `flags` is 0, or one or both of those above.
+ * Everything is verified before anything changes. `loaded`, unless NULL, receives
+ * the number of tensors taken. */
 OPT_API opt_status opt_load_file(opt_optimizer *opt, const char *path, uint32_t flags,
                                  const opt_buffers *buffers, size_t count, size_t struct_size,
                                  size_t *loaded, opt_error *error);

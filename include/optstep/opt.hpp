@@ -4,7 +4,7 @@
 //   adam.step(params, grads);
 //
 // Each function is the one of the same name in opt.h, which holds its contract. A failure throws
-// optstep::Error and changes nothing. No function that steps allocates.
+// optstep::Error and changes nothing. A step that succeeds allocates nothing.
 #ifndef OPTSTEP_OPT_HPP
 #define OPTSTEP_OPT_HPP
 
@@ -45,7 +45,7 @@ class Error : public std::runtime_error {
 };
 
 // ---- Arguments ----------------------------------------------------------------------------------
-// CString, Span and Array are views that convert from what the caller has. They own nothing.
+// CString, Span, List and Array are views that convert from what the caller has. They own nothing.
 
 using Option = opt_option;
 using Segment = opt_segment;

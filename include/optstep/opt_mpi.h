@@ -12,8 +12,8 @@
  * message and change nothing. Ranks whose calls, options, schedules or step counts
  * differ get OPT_ERR_MISMATCH. There are two exceptions:
  *
- * - A rank that passes no usable `comm` or `opt` cannot reach the others, and fails
- *   alone.
+ * - A rank that cannot reach the others fails alone: it passed no usable `comm` or
+ *   `opt`, or opt_mpi_build could not allocate even the first few bytes.
  * - A failure in MPI goes to the error handler that `comm` had at creation, which by
  *   default ends the job. If it returns, the status is OPT_ERR_INTERNAL, a step may
  *   be half taken, and the handle can only be destroyed.
