@@ -20,7 +20,9 @@ function(optstep_library_options target)
     POSITION_INDEPENDENT_CODE ON
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno)
+  target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off)
+  # No code reads errno or runs with traps on, and without them more loops become vectors.
+  target_compile_options(${target} PRIVATE -fno-math-errno -fno-trapping-math)
   # A host that names no build type still wants a fast step, and its LTO would mix the ISAs' code.
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3> -fno-lto)
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)

@@ -48,6 +48,7 @@ add_library(optstep_core OBJECT
   optimizer/cohort.cpp
   optimizer/convert.cpp
   optimizer/error.cpp
+  optimizer/factors.cpp
   optimizer/group.cpp
   optimizer/meter.cpp
   optimizer/model.cpp

@@ -60,6 +60,8 @@ void Cohort::prepare(const std::array<double, 2> &sums, const Tensor *tensor) {
                            .average_keep = average_rate == 1 ? 0.0 : 1.0,
                            .lookback = rule.lookback == nullptr ? 0 : rule.lookback(facts.memory)};
   launch.f32.common = k.as<float>(narrowed);
+  launch.seed = decision->seed;
+  launch.step = facts.t;
   launch.adjusts_gradient = k.scale != 1 || k.rescale != 1 || k.limit <= DBL_MAX || k.coupled != 0;
 }
 

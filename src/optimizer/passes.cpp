@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "optimizer/convert.hpp"
+#include "optimizer/factors.hpp"
 #include "optimizer/newton_schulz.hpp"
 #include "optimizer/row_passes.hpp"
 

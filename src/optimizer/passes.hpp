@@ -25,9 +25,7 @@ inline Run run_of(const Job &job, const Launch &launch, std::size_t begin, std::
           .grads = job.grads_at(begin),
           .grad_format = job.grad_format,
           .begin = begin,
-          .count = count,
-          .seed = job.cohort->decision->seed,
-          .step = job.cohort->after.step};
+          .count = count};
 }
 
 // Starts the tensor's unfilled copies of the weights from the parameters.

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "optimizer/factors.hpp"
 #include "optimizer/hash.hpp"
 #include "optimizer/newton_schulz.hpp"
 
@@ -183,7 +184,8 @@ void Store::place_arrays(Placer &placer, const Model &model, const Settings &set
     }
 
     if (tensor.scope == Scope::factored) {
-      const std::size_t columns = tensor.matrices() * tensor.bands * tensor.grid.width;
+      const std::size_t columns =
+          is_small(tensor.grid) ? 0 : tensor.matrices() * tensor.bands * tensor.grid.width;
       tensor.row_scratch = {placer.scratch(tensor.rows * size_of(wide)), wide};
       tensor.column_scratch = {placer.scratch(columns * size_of(wide)), wide};
     } else if (tensor.scope == Scope::matrix && tensor.size != 0) {

@@ -64,7 +64,7 @@ const Kernels &best_up_to([[maybe_unused]] std::size_t level) {
 }  // namespace
 
 const Kernels *choose_kernels(const char *cap) {
-  if (cap == nullptr || *cap == '\0') return &best_up_to(kCaps.size());
+  if (*cap == '\0') return &best_up_to(kCaps.size());
   if (strcasecmp(cap, "neon") == 0) return &best_up_to(0);
   const auto *found =
       std::ranges::find_if(kCaps, [&](const char *name) { return strcasecmp(cap, name) == 0; });

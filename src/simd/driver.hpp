@@ -13,14 +13,16 @@ namespace optstep::OPTSTEP_ISA {
 namespace {
 
 enum class Pass { update, survey, gradient, evaluate };
+enum class Master { never, maybe, always };
 
 // The formats that one instance of the driver serves. StateBits is the OR of the widths.
-template <class T, FormatSet Params, FormatSet Grads, int StateBits, bool MayHaveMaster = false>
+template <class T, FormatSet Params, FormatSet Grads, int StateBits,
+          Master TheMaster = Master::never>
 struct Variant {
   using Real = T;
   static constexpr FormatSet kParams = Params;
   static constexpr FormatSet kGrads = Grads;
-  static constexpr bool kMayHaveMaster = MayHaveMaster;
+  static constexpr Master kMaster = TheMaster;
   static constexpr bool kRounds = Params != set_of(kFormatOf<T>) || StateBits != 32;
 
   static constexpr FormatSet formats_of(const Slot &slot) {
@@ -34,7 +36,8 @@ struct Variant {
 
   static constexpr bool serves(const Formats &formats) {
     return (Params & set_of(formats.param)) != 0 && (Grads & set_of(formats.grad)) != 0 &&
-           (StateBits & formats.state_bits) != 0 && (MayHaveMaster || !formats.master);
+           (StateBits & formats.state_bits) != 0 &&
+           TheMaster != (formats.master ? Master::never : Master::always);
   }
 };
 
@@ -65,9 +68,9 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   Driver(const Run &run, const Storage &storage, const Coefficients<T> &k, Pending &pending)
       : scalars_(broadcast(k, std::make_index_sequence<kScalars>{})),
         common_(k.common.template as<V>([](T x) { return V(x); })),
-        master_(Form::kMayHaveMaster ? static_cast<T *>(storage.master.data) : nullptr),
+        master_(static_cast<T *>(storage.master.data)),
         params_({run.params, storage.param_format},
-                master_ != nullptr ? Rounding::nearest : Rounding::stochastic),
+                has_master() ? Rounding::nearest : Rounding::stochastic),
         grads_(view_of(run.grads, run.grad_format)),
         slots_{SlotStream<S>(storage.slots[S], Rounding::stochastic, &pending[S])...},
         average_(static_cast<T *>(storage.average.data)),
@@ -82,6 +85,10 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   template <std::size_t... I>
   static Scalars broadcast(const Coefficients<T> &k, std::index_sequence<I...> /*indices*/) {
     return {V(k.rule[I])...};
+  }
+
+  [[nodiscard]] bool has_master() const {
+    return Form::kMaster == Master::maybe ? master_ != nullptr : Form::kMaster == Master::always;
   }
 
   template <std::size_t I>
@@ -106,7 +113,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     } else {
       // Noise depends on the seed, the step, the tensor's name and the element's index alone.
       const std::uint64_t key =
-          combine(combine(run.storage->name_hash, run.seed), static_cast<std::int64_t>(run.step));
+          combine(combine(run.storage->name_hash, run.launch->seed), run.launch->step);
       const std::size_t first_block = run.storage->first / kBlock;
       for_each_block(run.begin, end, [&](std::size_t block, std::size_t from, std::size_t to) {
         const auto hash = [&](std::size_t stream) {
@@ -146,8 +153,8 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   template <class Extent>
   [[nodiscard]] V load_weights(std::size_t i, Extent extent) const {
     const V p = params_.load(i, extent);
-    if constexpr (Form::kMayHaveMaster) {
-      if (master_ != nullptr) {
+    if constexpr (Form::kMaster != Master::never) {
+      if (has_master()) {
         const V master = V::load(master_ + i, extent);
         return if_less(abs(params_.rounded(i, master) - p), V(FLT_MIN), master, p);
       }
@@ -173,7 +180,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   template <class Extent>
   void store(std::size_t i, const State &e, Extent extent) {
     params_.store(i, e.p, extent);
-    if (master_ != nullptr) e.p.store(master_ + i, extent);
+    if (has_master()) e.p.store(master_ + i, extent);
     for_each_slot([&](auto &slot, auto s) {
       if constexpr (!R::slots[s].is_constant) slot.store(i, e.state[s], extent);
     });

@@ -40,6 +40,8 @@ struct Coefficients {
 struct Launch {
   Coefficients<float> f32;
   Coefficients<double> f64;
+  std::uint64_t seed;  // these two decide how stores round
+  std::uint64_t step;
   bool adjusts_gradient;  // whether scale, rescale, limit and coupled do anything
 
   template <class T>
@@ -72,8 +74,6 @@ struct Run {
   Format grad_format;
   std::size_t begin;
   std::size_t count;
-  std::uint64_t seed;
-  double step;
   const void *factors = nullptr;  // these three are padded to whole vectors
   std::array<void *, 2> terms{};  // the second may be null
 };
@@ -145,7 +145,7 @@ struct Kernels {
   }
 };
 
-// The best table that this CPU can run, no better than `cap` (null or empty for none).
+// The best table that this CPU can run, no better than `cap` (empty for none).
 // Null if `cap` names no ISA.
 const Kernels *choose_kernels(const char *cap);
 

@@ -72,43 +72,49 @@ template <class T>
 [[gnu::flatten]] void add_column_squares(const T *values, std::size_t rows, Grid grid, T weight,
                                          T *column_sums, std::size_t stride) {
   using V = Vec<T>;
-  for (std::size_t left = grid.height; rows > 0; --rows, values += grid.width) {
+  for (const T *end = values + rows * grid.width; values < end; column_sums += stride) {
+    const std::size_t rest = end - values;
+    const std::size_t size = rest < grid.height * grid.width ? rest : grid.height * grid.width;
     if (grid.width < kNarrowRow) {
-      for (std::size_t j = 0; j < grid.width; ++j) column_sums[j] += weight * values[j] * values[j];
+      for (std::size_t j = 0; j < grid.width; ++j) {
+        T sum = column_sums[j];
+        for (std::size_t i = j; i < size; i += grid.width) sum += weight * values[i] * values[i];
+        column_sums[j] = sum;
+      }
     } else {
-      for_each_vector<T>(0, grid.width, [&](std::size_t j, auto extent) {
-        const V x = V::load(values + j, extent);
-        fma(V(weight) * x, x, V::load(column_sums + j, extent)).store(column_sums + j, extent);
-      });
+      for (const T *row = values; row < values + size; row += grid.width) {
+        for_each_vector<T>(0, grid.width, [&](std::size_t j, auto extent) {
+          const V x = V::load(row + j, extent);
+          fma(V(weight) * x, x, V::load(column_sums + j, extent)).store(column_sums + j, extent);
+        });
+      }
     }
-    if (--left == 0) {
-      left = grid.height;
-      column_sums += stride;
-    }
+    values += size;
   }
 }
 
 template <class T>
 [[gnu::flatten]] void outer_product(const T *rows, const T *columns, Grid grid, std::size_t begin,
                                     std::size_t count, T *out) {
-  using V = Vec<T>;
-  std::size_t row = begin / grid.width;
+  const std::size_t row = begin / grid.width;
   std::size_t column = begin % grid.width;
-  std::size_t matrix = row / grid.height;
+  std::size_t matrix_start = row / grid.height * grid.width;
   std::size_t left = grid.height - row % grid.height;
-  for (const T *end = out + count; out < end; ++row, column = 0) {
+  rows += row;
+  for (const T *end = out + count; out < end; ++rows, column = 0) {
     const std::size_t rest = end - out;
     const std::size_t length = rest < grid.width - column ? rest : grid.width - column;
     // Each row overwrites what the one before it wrote past its end.
-    for (std::size_t j = 0; j < length; j += V::size) {
-      const V factors =
-          columns == nullptr ? V(1) : V::load(columns + matrix * grid.width + column + j);
-      (V(rows[row]) * factors).store(out + j);
+    const Batch<T> factor(*rows);
+    for (std::size_t j = 0; j < length; j += Batch<T>::size) {
+      store_register(out + j, columns == nullptr
+                                  ? factor
+                                  : factor * load_register<T>(columns + matrix_start + column + j));
     }
     out += length;
     if (--left == 0) {
       left = grid.height;
-      ++matrix;
+      matrix_start += grid.width;
     }
   }
 }

@@ -45,8 +45,8 @@ inline Bits random_noise(std::size_t index, Bits block_hash) {
 
 // Ties go to even.
 template <unsigned Drops>
-inline Bits nearest_noise(Bits x) {
-  return Bits((1U << (Drops - 1)) - 1) + ((x >> Drops) & Bits(1));
+inline Bits nearest_noise(Vec<float> x) {
+  return Bits((1U << (Drops - 1)) - 1) + ((x.bits_as<std::uint32_t>() >> Drops) & Bits(1));
 }
 
 inline Vec<float> from_upper_halves(Halves x) {
@@ -55,22 +55,27 @@ inline Vec<float> from_upper_halves(Halves x) {
 
 inline Vec<float> from_fp16_halves(Halves x) { return {low_fp16(x), high_fp16(x)}; }
 
-// `noise` maps a float's bits to what is added to them.
-template <class Noise>
-inline Halves round_to_upper_halves(Vec<float> x, Noise noise) {
-  const Bits sum = x.bits_as<std::uint32_t>() + noise(x.bits_as<std::uint32_t>());
+inline Halves round_to_upper_halves(Vec<float> x, Bits noise) {
+  const Bits sum = x.bits_as<std::uint32_t>() + noise;
   return upper_halves(sum.low, sum.high);
 }
 
-// Saturates at the largest finite half.
-template <class Noise>
-inline Halves round_to_fp16(Vec<float> x, Noise noise) {
+// Rounding to fp16 saturates here.
+inline constexpr float kLargestFp16 = 65504;
+
+inline Halves nearest_fp16(Vec<float> x) {
   using V = Vec<float>;
-  const V size = min(V(65504), abs(x));
+  const V clamped = min(V(kLargestFp16), max(V(-kLargestFp16), x));
+  return to_fp16(clamped.low, clamped.high);
+}
+
+inline Halves round_to_fp16(Vec<float> x, Bits noise) {
+  using V = Vec<float>;
+  const V size = min(V(kLargestFp16), abs(x));
   // Subnormal halves are spaced as the lowest normal ones are, so they round among those.
   const V lift = if_less(size, V(0x1p-14F), V(0x1p-14F), V(0));
   const Bits lifted = (size + lift).bits_as<std::uint32_t>();
-  const Bits kept = (lifted + noise(lifted)) & Bits(~0U << kFp16Drops);
+  const Bits kept = (lifted + noise) & Bits(~0U << kFp16Drops);
   const V rounded = copysign(kept.bits_as<float>() - lift, x);
   return to_fp16(rounded.low, rounded.high);
 }

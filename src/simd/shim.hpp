@@ -214,7 +214,7 @@ inline void store_short(void *to, Batch<T> x, std::size_t bytes) {
 // ---- Changes of width, keeping the order of the lanes.
 //   low_words, high_words   halves as the upper 16 bits of words, and upper_halves the reverse
 //   load_bytes, store_bytes bytes as halves
-//   low_fp16, high_fp16     IEEE half precision as floats, and to_fp16 the reverse, when exact
+//   low_fp16, high_fp16     IEEE half precision as floats, and to_fp16 the reverse, to nearest
 
 #if defined(__AVX512F__)
 // Lane i holds First + Step (i / Repeat).
@@ -298,12 +298,14 @@ inline constexpr std::uint32_t kFp16Rebias = (127U - 15U) << 23U;
   return x | reinterpret<float>(upper & Words(0x80000000U));
 }
 [[gnu::noinline]] inline Words to_fp16(Floats x) {
-  const Floats least_normal(0x1p-14F);
   const Floats size = lesser(xsimd::abs(x), Floats(0x1.8p16F));  // NaN becomes a half NaN
-  const Words subnormal = reinterpret<std::uint32_t>(size + least_normal) - Words(1U << 23U);
-  const Floats shifted = xsimd::select(size < least_normal, reinterpret<float>(subnormal), size);
-  return ((reinterpret<std::uint32_t>(shifted) - Words(kFp16Rebias)) << 3) |
-         (reinterpret<std::uint32_t>(x) & Words(0x80000000U));
+  // The floats just above 1/2 are spaced as subnormal halves are, so the sum rounds among those.
+  const Words subnormal = reinterpret<std::uint32_t>(size + Floats(0.5F));
+  const Words bits = reinterpret<std::uint32_t>(size) - Words(kFp16Rebias);
+  const Words normal = (bits + Words(0xFFFU) + ((bits >> 13) & Words(1U))) << 3;
+  const Floats upper = xsimd::select(size < Floats(0x1p-14F), reinterpret<float>(subnormal << 16),
+                                     reinterpret<float>(normal));
+  return reinterpret<std::uint32_t>(upper | (x & Floats(-0.0F)));
 }
 inline Floats low_fp16(Halves x) { return from_fp16(low_words(x)); }
 inline Floats high_fp16(Halves x) { return from_fp16(high_words(x)); }

@@ -82,7 +82,7 @@ class Stream {
         return store_batch(data_ + 2 * i, narrow(i, x), extent);
       }
       if (is_bytes()) {
-        const Halves rounded = round_to_upper_halves(x, noise<kCodeDrops>(i));
+        const Halves rounded = round_to_upper_halves(x, noise<kCodeDrops>(i, x));
         return store_register(&pending_->halves[i % kBlock], rounded);
       }
     }
@@ -101,10 +101,8 @@ class Stream {
   [[nodiscard]] bool is_bytes() const { return is(Format::signed8) || is(Format::unsigned8); }
 
   template <unsigned Drops>
-  [[nodiscard]] auto noise(std::size_t i) const {
-    return [this, i](Bits x) {
-      return stochastic_ ? random_noise<Drops>(i, block_hash_) : nearest_noise<Drops>(x);
-    };
+  [[nodiscard]] Bits noise(std::size_t i, V x) const {
+    return stochastic_ ? random_noise<Drops>(i, block_hash_) : nearest_noise<Drops>(x);
   }
 
   [[nodiscard]] V widen(Halves x) const {
@@ -116,8 +114,9 @@ class Stream {
     if constexpr ((Possible & kCallerFormats<T>) == kCallerFormats<T>) {
       x = if_less(abs(x), V(INFINITY), x, x & Bits(0xFFC00000).bits_as<float>());
     }
-    return is(Format::f16) ? round_to_fp16(x, noise<kFp16Drops>(i))
-                           : round_to_upper_halves(x, noise<kBf16Drops>(i));
+    if (!is(Format::f16)) return round_to_upper_halves(x, noise<kBf16Drops>(i, x));
+    return stochastic_ ? round_to_fp16(x, random_noise<kFp16Drops>(i, block_hash_))
+                       : nearest_fp16(x);
   }
 
   Bits block_hash_{0};

@@ -13,10 +13,12 @@ namespace {
 constexpr FormatSet kF32 = set_of(Format::f32);
 constexpr FormatSet kF64 = set_of(Format::f64);
 constexpr FormatSet kBf16 = set_of(Format::bf16);
+constexpr FormatSet kF16 = set_of(Format::f16);
 
 using Float = Variant<float, kF32, kF32, 32>;
 using Double = Variant<double, kF64, kF64, 32>;
-using Mixed = Variant<float, kCallerFormats<float>, kCallerFormats<float>, 8 | 16 | 32, true>;
+using Mixed =
+    Variant<float, kCallerFormats<float>, kCallerFormats<float>, 8 | 16 | 32, Master::maybe>;
 
 // The kernel of the first variant that serves these formats.
 template <class R, Pass ThePass, class... Forms>
@@ -42,7 +44,9 @@ template <class R>
     kernels.update =
         first_of<R, Pass::update, Variant<float, kBf16, kBf16, 32>,
                  Variant<float, kBf16, kBf16, 16>, Variant<float, kBf16, kBf16, 8>,
-                 Variant<float, kF32, kF32, 16>, Variant<float, kF32, kF32, 8>>(formats);
+                 Variant<float, kF32, kF32, 16>, Variant<float, kF32, kF32, 8>,
+                 Variant<float, kBf16, kBf16, 32, Master::always>, Variant<float, kF16, kF16, 32>,
+                 Variant<float, kF16, kF16, 32, Master::always>>(formats);
   }
   if (kernels.update == nullptr) {
     kernels.update = first_of<R, Pass::update, Float, Double, Mixed>(formats);
