@@ -42,8 +42,8 @@ void check_larger_structs(const void *structs, std::size_t count, std::size_t gi
   for (std::size_t i = 0; i < count; ++i) {
     const std::span extra(static_cast<const char *>(structs) + i * given + known, given - known);
     if (std::ranges::any_of(extra, [](char byte) { return byte != 0; })) {
-      fail(Status::argument, name, " sets fields past the ", known,
-           " bytes that this version of the library knows");
+      fail(Status::argument, "struct_size is ", given, ", but one element of ", name, " has ",
+           known, " bytes in this version of the library, and the fields past those are not 0");
     }
   }
 }

@@ -75,5 +75,8 @@ add_library(optstep_core OBJECT
   simd/dispatch.cpp)
 optstep_library_options(optstep_core)
 target_link_libraries(optstep_core PRIVATE optstep_dependencies)
+# Packing a step's scalars into vectors stalls on the stores just made: a third of a small step.
+set_source_files_properties(optimizer/cohort.cpp optimizer/rule_info.cpp optimizer/updater.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} optstep_core PARENT_SCOPE)

@@ -299,7 +299,8 @@ OPT_API opt_status opt_eval_tensor(const opt_optimizer *opt, size_t tensor, cons
  *   "step"          max(to, from factor^floor(k / period))
  *   "inverse_sqrt"  max(to, from / sqrt(1 + k / period))
  *
- * A field that the curve does not use must be 0. A segment of 0 steps is passed
+ * A field that the curve does not use must be 0, and only "constant" may have both
+ * `from` and `to` at 0. `steps` is at most 2^53, and a segment of 0 steps is passed
  * over. After the last segment, the value at its end holds. */
 typedef struct {
   const char *curve;

@@ -1,7 +1,5 @@
 #include "optimizer/accumulator.hpp"
 
-#include <algorithm>
-
 namespace optstep {
 
 void Accumulator::add(const Context &context, const JobList &piece, double piece_weight,
@@ -31,13 +29,6 @@ void Accumulator::add(const Context &context, const JobList &piece, double piece
       move(index, nullptr, 0, context.tensors[index].size);  // a missing gradient is zero
     }
   }
-}
-
-void Accumulator::clear() noexcept {
-  if (!is_pending()) return;
-  weight = 0;
-  overflowed = false;
-  std::fill(touched.begin(), touched.end(), false);
 }
 
 }  // namespace optstep

@@ -2,6 +2,7 @@
 // and does not drift when thousands of pieces are alike.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <vector>
 
@@ -20,7 +21,12 @@ struct Accumulator {
   // The mean is of unscaled gradients.
   void add(const Context &context, const JobList &piece, double piece_weight,
            double unscale) noexcept;
-  void clear() noexcept;
+  void clear() noexcept {
+    if (!is_pending()) return;
+    weight = 0;
+    overflowed = false;
+    std::fill(touched.begin(), touched.end(), false);
+  }
 };
 
 }  // namespace optstep

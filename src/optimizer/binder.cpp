@@ -91,41 +91,30 @@ void Binder::append(Job &job) {
   }
 }
 
-const JobList &Binder::bind(const Context &context, const BufferList &list, Use use,
-                            const Accumulator *accumulated) {
-  const bool may_repeat = use == Use::both && accumulated == nullptr && sparse_.empty();
-  if (may_repeat && is_last(list)) return list_;
-  return bind_anew(context, list, use, accumulated, may_repeat);
-}
-
-bool Binder::is_last(const BufferList &list) const {
-  if (last_.empty() || list.count != last_.size()) return false;
-  for (std::size_t i = 0; i < list.count; ++i) {
-    if (list[i] != last_[i]) return false;
-  }
-  return true;
-}
-
-[[gnu::noinline]] const JobList &Binder::bind_anew(const Context &context, const BufferList &list,
-                                                   Use use, const Accumulator *accumulated,
-                                                   bool may_repeat) {
-  forget();
-  list_ = {};
-  Request request{context, {context.model, context.tensors, use}, use, accumulated};
+const JobList &Binder::bind_anew(const Context &context, const BufferList &list, Use use,
+                                 const Accumulator *accumulated) {
+  Request request = begin(context, use, accumulated);
   request.checker.for_each(list, [&](std::size_t i, const Buffers &b) { add(request, i, b); });
   if (use == Use::both && list.count > 1) check_untied(context.model, list_.jobs);
-  for (std::size_t i = 0; may_repeat && i < list.count; ++i) last_.push_back(list[i]);
+  if (may_repeat(list, use, accumulated)) {
+    last_.resize(list.count);
+    std::memcpy(last_.data(), list.data, list.count * sizeof(Buffers));
+  }
   return list_;
 }
 
 const JobList &Binder::bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
                                 Use use, const Accumulator *accumulated) {
   context.model.check_tensor(tensor);
-  forget();
-  list_ = {};
-  Request request{context, {context.model, context.tensors, use}, use, accumulated};
+  Request request = begin(context, use, accumulated);
   add(request, tensor, request.checker.checked(tensor, buffers));
   return list_;
+}
+
+Binder::Request Binder::begin(const Context &context, Use use, const Accumulator *accumulated) {
+  forget();
+  list_ = {};
+  return {context, {context.model, context.tensors, use}, use, accumulated};
 }
 
 void Binder::gather_rows(const Context &context, Job &job, const Buffers &buffers) {

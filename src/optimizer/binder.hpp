@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <map>
+#include <type_traits>
 #include <vector>
 
 #include "optimizer/accumulator.hpp"
@@ -20,7 +22,11 @@ class Binder {
 
   // The jobs last until the next call. With `accumulated`, its gradients stand in for the caller's.
   const JobList &bind(const Context &context, const BufferList &list, Use use,
-                      const Accumulator *accumulated);
+                      const Accumulator *accumulated) {
+    return may_repeat(list, use, accumulated) && is_last(list)
+               ? list_
+               : bind_anew(context, list, use, accumulated);
+  }
   const JobList &bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
                           Use use, const Accumulator *accumulated);
 
@@ -30,9 +36,19 @@ class Binder {
  private:
   struct Request;
 
-  [[nodiscard]] bool is_last(const BufferList &list) const;
+  [[nodiscard]] bool may_repeat(const BufferList &list, Use use,
+                                const Accumulator *accumulated) const {
+    return use == Use::both && accumulated == nullptr && sparse_.empty() &&
+           list.stride == sizeof(Buffers);
+  }
+  [[nodiscard]] bool is_last(const BufferList &list) const {
+    static_assert(std::has_unique_object_representations_v<Buffers>);
+    return !last_.empty() && list.count == last_.size() &&
+           std::memcmp(list.data, last_.data(), list.count * sizeof(Buffers)) == 0;
+  }
+  Request begin(const Context &context, Use use, const Accumulator *accumulated);
   const JobList &bind_anew(const Context &context, const BufferList &list, Use use,
-                           const Accumulator *accumulated, bool may_repeat);
+                           const Accumulator *accumulated);
   void add(Request &request, std::size_t index, const Buffers &buffers);
   void gather_rows(const Context &context, Job &job, const Buffers &buffers);
   void append(Job &job);

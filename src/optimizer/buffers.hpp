@@ -20,8 +20,6 @@ struct Buffers {
   Format grad_format = Format::f32;
   const std::int64_t *rows = nullptr;
   std::size_t row_count = 0;
-
-  bool operator==(const Buffers &) const = default;
 };
 
 // An array of structs that each begin as Buffers does.

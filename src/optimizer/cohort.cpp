@@ -1,16 +1,9 @@
 #include "optimizer/cohort.hpp"
 
-#include <algorithm>
 #include <cfloat>
 #include <limits>
 
 namespace optstep {
-namespace {
-
-// Saturating, since Inf times a zero gradient would be NaN.
-float narrowed(double x) { return std::min(static_cast<float>(x), FLT_MAX); }
-
-}  // namespace
 
 Decision::Decision(const Settings &settings, std::uint64_t taken, const Reading *reading,
                    double unscale)
@@ -39,13 +32,12 @@ void Cohort::prepare(const std::array<double, 2> &sums, const Tensor *tensor) {
     facts.outputs = static_cast<double>(tensor->outputs);
     facts.epsilon = tensor->param_format == Format::f64 ? DBL_EPSILON : FLT_EPSILON;
   }
-  launch.f64.rule = {};
-  rule.prepare(facts, launch.f64.rule);
-  std::ranges::transform(launch.f64.rule, launch.f32.rule.begin(), narrowed);
+  rule.prepare(facts, launch);
   after = {.step = before.step + 1,
            .average_count = decision->is_averaging ? before.average_count + 1 : 0,
            .memory = facts.memory};
 
+  const double lookback = rule.lookback == nullptr ? 0 : rule.lookback(facts.memory);
   double average_rate = 1;
   if (decision->is_averaging) {
     average_rate = decision->ema_rate != 0 ? decision->ema_rate : 1 / after.average_count;
@@ -58,7 +50,7 @@ void Cohort::prepare(const std::array<double, 2> &sums, const Tensor *tensor) {
                            .shrink = facts.decay.shrink,
                            .average_rate = average_rate,
                            .average_keep = average_rate == 1 ? 0.0 : 1.0,
-                           .lookback = rule.lookback == nullptr ? 0 : rule.lookback(facts.memory)};
+                           .lookback = lookback};
   launch.f32.common = k.as<float>(narrowed);
   launch.seed = decision->seed;
   launch.step = facts.t;

@@ -63,6 +63,12 @@ struct JobList {
 // are cut between chunks, so no result depends on the number of threads.
 template <class Work>
 void for_each_piece(const JobList &list, Sweep sweep, const Team &team, const Work &work) {
+  if (team.is_serial(list.work[sweep])) {
+    for (const Job &job : list.jobs) {
+      if (job.count != 0) work(job, std::size_t{0}, job.count);
+    }
+    return;
+  }
   const auto start_of = [sweep](const Job &job) { return job.start[sweep]; };
   team.share(list.work[sweep], list.work[sweep], [&](std::size_t from, std::size_t to) {
     auto job = list.jobs.begin();

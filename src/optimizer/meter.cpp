@@ -46,7 +46,10 @@ void Fault::raise(const Model &model) const {
       concatenate("the gradient of tensor ", Quoted{model.tensors()[tensor].name}, " at index ",
                   element, " is ");
   if (std::isnan(value)) fail(Status::nonfinite, where, "NaN");
-  if (std::isinf(value)) fail(Status::nonfinite, where, value < 0 ? "-Inf" : "Inf");
+  if (std::isinf(value)) {
+    fail(Status::nonfinite, where, value < 0 ? "-Inf" : "Inf",
+         model.tensors()[tensor].max_sparse_rows == 0 ? "" : ", once duplicate rows are summed");
+  }
   if (kind == Kind::overflows_unscaled)
     fail(Status::nonfinite, where, value, ", which overflows once unscaled");
   fail(Status::nonfinite, where, value,
@@ -76,17 +79,27 @@ Reading Meter::measure(const Context &context, const JobList &list, double unsca
                     &sums_[job.first_chunk + begin / kChunk]);
       });
   Reading total;
-  for (const Job &job : list.jobs) {
-    const double *sums = sums_.data() + job.first_chunk;
-    const double squares = std::accumulate(sums, sums + divide_up(job.count, kChunk), 0.0);
-    if (is_safe(squares, unscale, job.grad_format)) {
-      total.squares += squares;
-    } else {
-      total.add(inspect(context, job, unscale));
-      if (total.fault.kind == Fault::Kind::nonfinite) break;
-    }
-  }
+  for (const Job &job : list.jobs) total.squares += squares_of(job);
+  if (!is_safe(total.squares, unscale, Format::f32))
+    total = total_with_care(context, list, unscale);
   if (context.peers != nullptr) context.peers->combine(total);
+  return total;
+}
+
+inline double Meter::squares_of(const Job &job) const {
+  const double *sums = sums_.data() + job.first_chunk;
+  return std::accumulate(sums, sums + divide_up(job.count, kChunk), 0.0);
+}
+
+[[gnu::cold]] Reading Meter::total_with_care(const Context &context, const JobList &list,
+                                             double unscale) const {
+  Reading total;
+  for (const Job &job : list.jobs) {
+    const double squares = squares_of(job);
+    total.add(is_safe(squares, unscale, job.grad_format) ? Reading{squares}
+                                                         : inspect(context, job, unscale));
+    if (total.fault.kind == Fault::Kind::nonfinite) break;
+  }
   return total;
 }
 

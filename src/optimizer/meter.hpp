@@ -10,17 +10,13 @@ namespace optstep {
 
 // The worst element of a gradient.
 struct Fault {
-  enum class Kind { none, square_overflows, overflows_unscaled, nonfinite };
+  enum class Kind { none, square_overflows, overflows_unscaled, nonfinite };  // ever worse
 
   Kind kind = Kind::none;
   std::size_t tensor = 0;
   std::size_t element = 0;
   double value = 0;
 
-  // Any clipping leaves every finite element small enough.
-  [[nodiscard]] bool stops(bool clips) const {
-    return kind == Kind::nonfinite || (kind != Kind::none && !clips);
-  }
   [[noreturn]] void raise(const Model &model) const;
 };
 
@@ -44,6 +40,9 @@ class Meter {
   Reading measure(const Context &context, const JobList &list, double unscale);
 
  private:
+  [[nodiscard]] double squares_of(const Job &job) const;
+  [[nodiscard]] Reading total_with_care(const Context &context, const JobList &list,
+                                        double unscale) const;
   [[nodiscard]] Reading inspect(const Context &context, const Job &job, double unscale) const;
 
   std::vector<double> sums_;

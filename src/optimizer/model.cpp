@@ -68,7 +68,8 @@ void check_formats(const TensorSpec &tensor, const Group &group) {
 
 void check_matrix(const TensorSpec &tensor, const RuleInfo &rule) {
   require(tensor.shape.size() >= 2, Status::unsupported, tensor.name, rule.name,
-          " needs a matrix, but the rank is ", tensor.shape.size(), "; put it in an adamw group");
+          " needs a matrix, but the rank is ", tensor.shape.size(),
+          "; describe matrices with a builder, and put the rest in an adamw group");
   require(tensor.size <= INT_MAX, Status::unsupported, tensor.name, rule.name,
           " takes at most 2^31 - 1 elements in a tensor");
 }
@@ -119,9 +120,6 @@ void Model::add_group(std::string_view name, std::string_view rule,
     if (find_option(Settings::options, choice.name)) {
       fail(Status::name, choice.name, " is an option of the handle, not of a group");
     }
-    if (const OptionTable options = find_rule(rule).options; !find_option(options, choice.name)) {
-      fail_unknown_option(choice.name, rule, options, Settings::options);
-    }
   }
   Group group(std::string(name), find_rule(rule), choices);
   if (group.rule().scope == Scope::matrix) {
@@ -163,30 +161,29 @@ void Model::refit_groups() {
 
 void Model::check_complete(const Settings &settings) const {
   if (tensors_.empty()) fail(Status::sequence, "add a tensor before building");
-  struct Needs {
-    bool master;
-    bool narrow_slot;
+  // An option must have an effect on some tensor of its group, unless the group is empty.
+  struct Uses {
+    bool any = false;
+    bool master = false;
+    bool narrow_slot = false;
   };
-  std::vector<Needs> unmet;
-  unmet.reserve(groups_.size());
-  for (const Group &group : groups_) {
-    unmet.push_back({group["master_weights"] != 0, group["state_bits"] != 32});
-  }
+  std::vector<Uses> uses(groups_.size());
   for (const TensorSpec &tensor : tensors_) {
-    Needs &needs = unmet[tensor.group];
-    needs.master = needs.master && size_of(tensor.param_format) != 2;
-    needs.narrow_slot = needs.narrow_slot && !has_narrow_slot(tensor, groups_[tensor.group]);
+    Uses &use = uses[tensor.group];
+    use = {true, use.master || size_of(tensor.param_format) == 2,
+           use.narrow_slot || has_narrow_slot(tensor, groups_[tensor.group])};
     require(tensor.max_sparse_rows == 0 || !(settings.averages() || settings["accumulate"] != 0),
             Status::unsupported, tensor.name, "sparse rows cannot be combined with ",
             settings.averages() ? "averaging (ema_decay or swa)" : "accumulate");
   }
   for (std::size_t i = 0; i < groups_.size(); ++i) {
+    if (!uses[i].any) continue;
     const Quoted name{groups_[i].name()};
-    if (unmet[i].master) {
+    if (groups_[i]["master_weights"] != 0 && !uses[i].master) {
       fail(Status::value, "master_weights needs a bf16 or f16 tensor, and group ", name,
            " has none");
     }
-    if (unmet[i].narrow_slot) {
+    if (groups_[i]["state_bits"] != 32 && !uses[i].narrow_slot) {
       fail(Status::value, "state_bits must be 32 in group ", name, ": ", groups_[i].rule().name,
            " has no state there that can be narrowed");
     }
@@ -202,6 +199,8 @@ std::size_t Model::find_tensor(std::string_view name) const {
 }
 
 void Model::check_tensor(std::size_t index) const {
+  if (index == kAllTensors)
+    fail(Status::argument, "this call takes one tensor, not OPT_ALL_TENSORS");
   if (index >= tensors_.size()) {
     fail(Status::argument, "there is no tensor ", index, "; the handle has ", tensors_.size());
   }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <map>
 #include <span>
 #include <string>
@@ -14,6 +15,8 @@
 #include "simd/format.hpp"
 
 namespace optstep {
+
+inline constexpr std::size_t kAllTensors = std::numeric_limits<std::size_t>::max();
 
 // A tensor as the caller describes it.
 struct TensorRequest {

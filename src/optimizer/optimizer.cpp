@@ -28,7 +28,8 @@ auto groups_named(M &model, const char *name) {
 
 // Calls visit(group, option) for each of the groups that has the option; fails if none has.
 template <class G, class Visit>
-void for_each_owner(std::span<G> groups, std::string_view name, const Visit &visit) {
+void for_each_owner(std::span<G> groups, std::string_view name, OptionTable also_known,
+                    const Visit &visit) {
   bool is_known = false;
   for (G &group : groups) {
     if (const auto option = find_option(group.rule().options, name)) {
@@ -43,7 +44,7 @@ void for_each_owner(std::span<G> groups, std::string_view name, const Visit &vis
   }
   if (is_known) return;
   if (find_option(Settings::options, name)) {
-    fail(Status::name, name, " is an option of the handle, not of a group, and has no schedule");
+    fail(Status::name, name, " is an option of the handle, not of a group");
   }
   std::vector<Option> known;
   for (const Group &group : groups) {
@@ -51,8 +52,12 @@ void for_each_owner(std::span<G> groups, std::string_view name, const Visit &vis
       if (!find_option(known, option.name)) known.push_back(option);
     }
   }
-  fail_unknown_option(name, groups.size() == 1 ? groups[0].rule().name : "", known,
-                      Settings::options);
+  fail_unknown_option(name, groups.size() == 1 ? groups[0].rule().name : "", known, also_known);
+}
+
+// What else a call that names this group would have accepted.
+OptionTable handle_options_unless(const char *group) {
+  return group == nullptr ? Settings::options : OptionTable{};
 }
 
 }  // namespace
@@ -106,7 +111,7 @@ Optimizer::Optimizer(Model model, const Settings &settings, const Kernels &kerne
       binder_(model_, store_.tensors()),
       meter_(store_.chunks()),
       updater_(model_, store_),
-      parts_{.tensors = std::vector<Parts::Part>(model_.tensors().size())} {}
+      parts_(model_.tensors().size()) {}
 
 void Optimizer::set(const char *group, std::string_view name, double value) {
   require_no_updates("set an option");
@@ -121,8 +126,9 @@ void Optimizer::set(const char *group, std::string_view name, double value) {
     binder_.forget();
   }
   const std::span<Group> groups = groups_named(model_, group);
-  for_each_owner(groups, name, [&](Group &owner, std::size_t i) { owner.check_set(i, value); });
-  for_each_owner(groups, name, [&](Group &owner, std::size_t i) { owner.set(i, value); });
+  for_each_owner(groups, name, handle_options_unless(group),
+                 [&](Group &owner, std::size_t i) { owner.check_set(i, value); });
+  for_each_owner(groups, name, {}, [&](Group &owner, std::size_t i) { owner.set(i, value); });
 }
 
 double Optimizer::get(const char *group, std::string_view name, bool scheduled) const {
@@ -132,34 +138,38 @@ double Optimizer::get(const char *group, std::string_view name, bool scheduled) 
     if (name == "state_bytes") return static_cast<double>(store_.state_bytes());
     if (name == "loss_scale") return counters_.loss_scale;
     if (name != "skipped") return settings_.values()[*option];
-    return counters_.skipped || accumulator_.overflowed || parts_.phase == Parts::Phase::skipping
+    return counters_.skipped || accumulator_.overflowed || parts_.phase() == Parts::Phase::skipping
                ? 1
                : 0;
   }
   const Group *first = nullptr;
   double common = 0;
-  for_each_owner(groups_named(model_, group), name, [&](const Group &owner, std::size_t i) {
-    const double value = scheduled ? owner.scheduled_values(counters_.step)[i] : owner.values()[i];
-    if (first == nullptr) {
-      first = &owner;
-      common = value;
-    } else if (value != common) {
-      fail(Status::value, name, " is ", value, ", which differs from ", common, " in ",
-           Quoted{first->name()}, "; name the group");
-    }
-  });
+  for_each_owner(groups_named(model_, group), name, handle_options_unless(group),
+                 [&](const Group &owner, std::size_t i) {
+                   const double value =
+                       scheduled ? owner.scheduled_values(counters_.step)[i] : owner.values()[i];
+                   if (first == nullptr) {
+                     first = &owner;
+                     common = value;
+                   } else if (value != common) {
+                     fail(Status::value, name, " is ", value, ", which differs from ", common,
+                          " in ", Quoted{first->name()}, "; name the group");
+                   }
+                 });
   return common;
 }
 
 void Optimizer::set_schedule(const char *group, std::string_view name,
                              std::span<const Segment> segments, std::int64_t start) {
   require_no_updates("set a schedule");
+  if (find_option(Settings::options, name))
+    fail(Status::name, name, " is an option of the handle, and has no schedule");
   const std::span<Group> groups = groups_named(model_, group);
   const auto schedule =
       segments.empty() ? nullptr : std::make_shared<const Schedule>(segments, start);
-  for_each_owner(groups, name,
+  for_each_owner(groups, name, {},
                  [&](Group &owner, std::size_t i) { owner.check_schedule(i, schedule.get()); });
-  for_each_owner(groups, name,
+  for_each_owner(groups, name, {},
                  [&](Group &owner, std::size_t i) { owner.set_schedule(i, schedule); });
 }
 

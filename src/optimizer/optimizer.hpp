@@ -4,10 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,13 +15,12 @@
 #include "optimizer/binder.hpp"
 #include "optimizer/meter.hpp"
 #include "optimizer/model.hpp"
+#include "optimizer/parts.hpp"
 #include "optimizer/settings.hpp"
 #include "optimizer/store.hpp"
 #include "optimizer/updater.hpp"
 
 namespace optstep {
-
-inline constexpr std::size_t kAllTensors = std::numeric_limits<std::size_t>::max();
 
 // The numbers of a handle as a whole that steps change.
 struct Counters {
@@ -106,23 +103,6 @@ class Optimizer {
   [[nodiscard]] Team team() const { return settings_.team(); }
 
  private:
-  // A step in parts.
-  struct Parts {
-    enum class Phase { closed, measuring, updating, skipping };
-    struct Part {
-      std::optional<Reading> reading;
-      bool is_updated = false;
-    };
-
-    Phase phase = Phase::closed;
-    bool is_measured = false;
-    std::vector<Part> tensors;
-
-    // Empty if the caller left measuring out.
-    [[nodiscard]] std::optional<Reading> total() const;
-    void close() noexcept;
-  };
-
   [[nodiscard]] Context context() const {
     return {model_, *kernels_, store_.tensors(), team(), peers_.get()};
   }
@@ -133,15 +113,21 @@ class Optimizer {
     return accumulator_.is_pending() ? 1 : 1 / counters_.loss_scale;
   }
   [[nodiscard]] bool scales_dynamically() const { return settings_["dynamic_loss_scale"] != 0; }
+  [[nodiscard]] double norm_of(const Reading *reading) const;
   [[nodiscard]] double grad_norm() const;
   void require_no_updates(std::string_view action) const;
 
-  [[nodiscard]] bool stops(const Reading *reading) const;
+  // Whether the fault is of this kind or worse, and the handle looks for faults.
+  [[nodiscard]] bool stops(const Fault &fault, Fault::Kind least) const;
+  [[nodiscard]] bool stops_step(const Reading *reading) const;
+  // Under a dynamic loss scale an overflow is no error: it skips the step.
+  void refuse_unless_dynamic(const Fault &fault) const;
   // Fails, or returns whether the step goes ahead; if so the updater is ready.
   bool decide(const Reading *reading);
   void require_separable() const;
   void decide_parts();
   void commit(bool is_taken, const Reading *reading) noexcept;
+  void adapt_scale(bool is_taken) noexcept;
 
   Model model_;
   Settings settings_;

@@ -29,6 +29,13 @@ double floor_of(const Range &range, Precision precision) {
   return precision == Precision::f64 ? range.min_f64 : range.min;
 }
 
+// Ends such as FLT_MIN have too many digits to read.
+std::string text_of(double end) {
+  int exponent = 0;
+  const bool is_far_power = std::frexp(end, &exponent) == 0.5 && std::abs(exponent) > 32;
+  return is_far_power ? concatenate("2^", exponent - 1) : concatenate(end);
+}
+
 }  // namespace
 
 std::optional<std::size_t> find_option(OptionTable table, std::string_view name) {
@@ -67,8 +74,8 @@ std::string describe(const Range &range, Precision precision) {
     return list;
   }
   return concatenate(range.or_zero ? "0 or " : "", range.integer ? "an integer " : "", "in ",
-                     range.above_min ? "(" : "[", floor_of(range, precision), ", ", range.max,
-                     range.below_max ? ")" : "]");
+                     range.above_min ? "(" : "[", text_of(floor_of(range, precision)), ", ",
+                     text_of(range.max), range.below_max ? ")" : "]");
 }
 
 void check_range(const Option &option, double value, Precision precision) {
@@ -76,12 +83,15 @@ void check_range(const Option &option, double value, Precision precision) {
   const bool has_two_floors =
       precision == Precision::f64 && option.range.min_f64 != option.range.min;
   fail(Status::value, option.name, " must be ", describe(option.range),
-       has_two_floors ? concatenate(" (from ", option.range.min_f64, " for f64)") : "", ", not ",
-       value);
+       has_two_floors ? concatenate(" (from ", text_of(option.range.min_f64), " for f64)") : "",
+       ", not ", value);
 }
 
 void check_settable(const Option &option) {
-  if (option.access == Access::read_only) fail(Status::value, option.name, " is read-only");
+  if (option.access == Access::read_only) {
+    fail(Status::value, option.name, " is read-only",
+         std::string_view(option.name) == "step" ? "; call opt_set_step" : "");
+  }
   if (option.access == Access::creation_only) {
     fail(Status::value, option.name, " can be set only at creation");
   }

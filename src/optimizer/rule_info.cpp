@@ -1,8 +1,9 @@
 #include "optimizer/rule_info.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <bit>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "optimizer/error.hpp"
@@ -22,12 +23,18 @@ const char *contradiction(const OptionValues &values) {
 }
 
 template <class R>
-void prepare(StepFacts &facts, RuleScalars &scalars) {
+void prepare(StepFacts &facts, Launch &launch) {
   Step<typename R::Formula> step{facts};
   step.decay = {.coupled = step["weight_decay"]};
   const auto prepared = R::prepare(step);
-  static_assert(sizeof prepared <= sizeof scalars);
-  std::memcpy(scalars.data(), &prepared, sizeof prepared);
+  const auto scalars =
+      std::bit_cast<std::array<double, sizeof prepared / sizeof(double)>>(prepared);
+  static_assert(scalars.size() <= kMaxScalars);
+  // Unrolled, so that the numbers stay in registers.
+  [&]<std::size_t... I>(std::index_sequence<I...>) {
+    ((launch.f64.rule[I] = scalars[I], launch.f32.rule[I] = narrowed(scalars[I])), ...);
+  }
+  (std::make_index_sequence<scalars.size()>{});
   facts.memory = step.memory;
   facts.decay = step.decay;
 }

@@ -1,12 +1,15 @@
 // The rules as data, for code that learns which one it has at run time.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cfloat>
 #include <span>
 #include <string_view>
 
 #include "optimizer/options.hpp"
 #include "rules/rule.hpp"
+#include "simd/kernels.hpp"
 
 namespace optstep {
 
@@ -25,7 +28,8 @@ struct GroupOptions {
              Access::creation_only}};
 };
 
-using RuleScalars = std::array<double, kMaxScalars>;
+// Saturating, since Inf times a zero gradient would be NaN.
+inline float narrowed(double x) { return std::min(static_cast<float>(x), FLT_MAX); }
 
 struct RuleInfo {
   const char *name;
@@ -36,8 +40,8 @@ struct RuleInfo {
   Scope scope;
   bool takes_sparse_rows;
   const char *(*contradiction)(const OptionValues &);
-  void (*prepare)(StepFacts &, RuleScalars &);
-  double (*lookback)(const Memory &);  // null if p is the point to evaluate
+  void (*prepare)(StepFacts &, Launch &);  // sets the rule's own coefficients
+  double (*lookback)(const Memory &);      // null if p is the point to evaluate
 
   // Its place in the list, and so in each table of kernels.
   [[nodiscard]] std::size_t index() const;

@@ -49,6 +49,11 @@ void check(const Segment &segment, std::size_t index) {
           "this curve needs a finite number of steps");
   require(segment.steps != kForever || segment.restarts == 0, "an endless segment cannot restart");
   require(segment.growth <= 1 || segment.restarts != 0, "growth needs restarts");
+  require(segment.steps == kForever || segment.steps <= static_cast<std::uint64_t>(kMaxCount),
+          "steps must be at most 2^53, not ", segment.steps, "; did a subtraction go below 0?");
+  require(curve == Curve::constant || segment.from != 0 || segment.to != 0,
+          "from and to are both 0; they multiply the option, so 1 is its full value, and the curve "
+          "'constant' holds it at 0");
 }
 
 // With all its restarts.

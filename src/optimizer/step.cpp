@@ -37,28 +37,40 @@ void Optimizer::step(float *params, const float *grads, std::size_t size) {
   step({&buffers, 1});
 }
 
-bool Optimizer::stops(const Reading *reading) const {
-  return reading != nullptr && reading->fault.stops(settings_.clips()) && settings_.measures();
+inline bool Optimizer::stops(const Fault &fault, Fault::Kind least) const {
+  return fault.kind >= least && settings_.measures();
 }
 
-bool Optimizer::decide(const Reading *reading) {
+void Optimizer::refuse_unless_dynamic(const Fault &fault) const {
+  if (!scales_dynamically()) fault.raise(model_);
+}
+
+inline bool Optimizer::stops_step(const Reading *reading) const {
+  if (reading == nullptr || reading->fault.kind == Fault::Kind::none) return false;
+  // Any clipping leaves every finite element small enough.
+  return stops(reading->fault,
+               settings_.clips() ? Fault::Kind::nonfinite : Fault::Kind::square_overflows);
+}
+
+inline bool Optimizer::decide(const Reading *reading) {
   if (accumulator_.overflowed) return false;
-  if (stops(reading)) {
-    if (scales_dynamically()) return false;
-    reading->fault.raise(model_);
+  if (stops_step(reading)) {
+    refuse_unless_dynamic(reading->fault);
+    return false;
   }
   updater_.begin(model_, settings_, counters_.step, reading, unscale());
   return true;
 }
 
-void Optimizer::commit(bool is_taken, const Reading *reading) noexcept {
+inline void Optimizer::commit(bool is_taken, const Reading *reading) noexcept {
   counters_.skipped = !is_taken;
-  if (is_taken) {
-    ++counters_.step;
-    counters_.grad_norm = reading == nullptr ? NAN : reading->norm() * unscale();
-  }
+  counters_.step += is_taken ? 1 : 0;
+  counters_.grad_norm = norm_of(reading);
   accumulator_.clear();
-  if (!scales_dynamically()) return;
+  if (scales_dynamically()) adapt_scale(is_taken);
+}
+
+void Optimizer::adapt_scale(bool is_taken) noexcept {
   if (is_taken && static_cast<double>(++counters_.good_steps) < settings_["loss_scale_interval"])
     return;
   const double factor = is_taken ? settings_["loss_scale_growth"] : settings_["loss_scale_backoff"];
@@ -79,8 +91,9 @@ void Optimizer::accumulate(const BufferList &buffers, double weight) {
   if (settings_.measures() && !accumulator_.overflowed) {
     const Fault fault = meter_.measure(shared, jobs, piece_unscale).fault;
     // The mean is unscaled but not yet clipped.
-    if (fault.stops(settings_.clips() && fault.kind == Fault::Kind::square_overflows)) {
-      if (!scales_dynamically()) fault.raise(model_);
+    if (stops(fault, settings_.clips() ? Fault::Kind::overflows_unscaled
+                                       : Fault::Kind::square_overflows)) {
+      refuse_unless_dynamic(fault);
       // The scale drops only at the step, since the batch's other pieces were made with this one.
       accumulator_.overflowed = true;
     }
@@ -95,9 +108,11 @@ void Optimizer::accumulate(const BufferList &buffers, double weight) {
 void Optimizer::discard() {
   require_no_updates("discard");
   // A caller who discards every step with an infinite norm must not keep the scale that causes it.
-  const std::optional<Reading> reading = parts_.total();
-  if (scales_dynamically() && (accumulator_.overflowed || stops(pointer_to(reading))))
-    commit(false, nullptr);
+  if (scales_dynamically()) {
+    const std::optional<Reading> reading = parts_.total();
+    if (accumulator_.overflowed || stops_step(pointer_to(reading)))
+      commit(false, pointer_to(reading));
+  }
   accumulator_.clear();
   parts_.close();
 }
@@ -107,45 +122,42 @@ void Optimizer::measure(std::size_t tensor, const Buffers &buffers) {
   require_separable();
   const Context shared = context();
   const JobList &jobs = binder_.bind_one(shared, tensor, buffers, Use::grads, accumulated());
-  if (parts_.tensors[tensor].reading) {
+  if (parts_.is_measured(tensor)) {
     fail(Status::sequence, "tensor ", Quoted{model_.tensors()[tensor].name},
          " has already been measured in this step");
   }
   const Reading reading = meter_.measure(shared, jobs, unscale());
-  if (reading.fault.stops(true) && settings_.measures() && !scales_dynamically())
-    reading.fault.raise(model_);
-  if (!jobs.jobs.empty()) parts_.tensors[tensor].reading = reading;
-  parts_.phase = Parts::Phase::measuring;
-  parts_.is_measured = true;
+  // The caller may yet choose to clip, so the decision is left to weigh lesser faults.
+  if (stops(reading.fault, Fault::Kind::nonfinite)) refuse_unless_dynamic(reading.fault);
+  parts_.record(tensor, jobs.jobs.empty() ? std::nullopt : std::optional(reading));
 }
 
 void Optimizer::update(std::size_t tensor, const Buffers &buffers) {
   const Context shared = context();
   const JobList &jobs = binder_.bind_one(shared, tensor, buffers, Use::both, accumulated());
-  Parts::Part &part = parts_.tensors[tensor];
   const Quoted name{model_.tensors()[tensor].name};
-  if (part.is_updated)
+  if (parts_.is_updated(tensor))
     fail(Status::sequence, "tensor ", name, " has already been updated in this step");
-  if (!jobs.jobs.empty() && settings_.measures() && !part.reading) {
+  if (!jobs.jobs.empty() && settings_.measures() && !parts_.is_measured(tensor)) {
     fail(Status::sequence, "tensor ", name, " must be measured before any tensor is updated");
   }
   require_separable();
   decide_parts();
-  part.is_updated = !jobs.jobs.empty();
-  if (parts_.phase == Parts::Phase::updating) updater_.apply(shared, store_, jobs);
+  if (!jobs.jobs.empty()) parts_.mark_updated(tensor);
+  if (parts_.phase() == Parts::Phase::updating) updater_.apply(shared, store_, jobs);
 }
 
 void Optimizer::finish() {
-  if (parts_.phase == Parts::Phase::closed) {
+  if (parts_.phase() == Parts::Phase::closed) {
     fail(Status::sequence, "there is no step to finish: nothing has been measured or updated");
   }
   decide_parts();
-  commit(parts_.phase == Parts::Phase::updating, pointer_to(parts_.total()));
+  commit(parts_.phase() == Parts::Phase::updating, pointer_to(parts_.total()));
   parts_.close();
 }
 
 void Optimizer::require_separable() const {
-  if (parts_.phase != Parts::Phase::closed) return;
+  if (parts_.phase() != Parts::Phase::closed) return;
   for (const std::size_t tensor : updater_.memory_sharers()) {
     if (const Group &group = group_of(tensor); group["frozen"] == 0) {
       fail(Status::unsupported, group.rule().name, " sums over all of group ", Quoted{group.name()},
@@ -155,41 +167,28 @@ void Optimizer::require_separable() const {
 }
 
 void Optimizer::decide_parts() {
-  if (parts_.phase > Parts::Phase::measuring) return;
-  parts_.phase =
-      decide(pointer_to(parts_.total())) ? Parts::Phase::updating : Parts::Phase::skipping;
+  if (parts_.phase() <= Parts::Phase::measuring) parts_.decide(decide(pointer_to(parts_.total())));
+}
+
+double Optimizer::norm_of(const Reading *reading) const {
+  // The mean of a batch that overflowed lacks the pieces from then on.
+  return reading == nullptr || accumulator_.overflowed ? NAN : reading->norm() * unscale();
 }
 
 double Optimizer::grad_norm() const {
-  if (parts_.phase == Parts::Phase::closed) return counters_.grad_norm;
-  const std::optional<Reading> reading = parts_.total();
-  return reading ? reading->norm() * unscale() : NAN;
+  return parts_.phase() == Parts::Phase::closed ? counters_.grad_norm
+                                                : norm_of(pointer_to(parts_.total()));
 }
 
 void Optimizer::require_between_steps(std::string_view action) const {
-  if (parts_.phase == Parts::Phase::closed) return;
+  if (parts_.phase() == Parts::Phase::closed) return;
   fail(Status::sequence, "cannot ", action, " during a step in parts; finish or discard it first");
 }
 
 void Optimizer::require_no_updates(std::string_view action) const {
-  if (parts_.phase <= Parts::Phase::measuring) return;
+  if (parts_.phase() <= Parts::Phase::measuring) return;
   fail(Status::sequence, "cannot ", action,
        " once a step in parts has begun to update; finish it first");
-}
-
-std::optional<Reading> Optimizer::Parts::total() const {
-  std::optional<Reading> total;
-  if (is_measured) total.emplace();
-  for (const Part &part : tensors) {
-    if (total && part.reading) total->add(*part.reading);
-  }
-  return total;
-}
-
-void Optimizer::Parts::close() noexcept {
-  if (phase != Phase::closed) std::ranges::fill(tensors, Part{});
-  phase = Phase::closed;
-  is_measured = false;
 }
 
 }  // namespace optstep

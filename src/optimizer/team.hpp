@@ -20,11 +20,16 @@ class Team {
   // 1 in a forked child, where libgomp would hang, and without OpenMP.
   [[nodiscard]] int size() const;
 
+  // Whether this much work is certain to stay on the calling thread.
+  [[nodiscard]] bool is_serial(std::size_t elements) const {
+    return elements < min_elements_ || limit_ == 1;
+  }
+
   // Cuts [0, items) into one stretch a thread and calls work(begin, end) on each, in FloatMode.
   // `elements` is what the items come to. `work` must not throw.
   template <class Work>
   void share(std::size_t items, std::size_t elements, const Work &work) const {
-    if (limit_ == 1 || elements < min_elements_) return work(std::size_t{0}, items);
+    if (is_serial(elements)) return work(std::size_t{0}, items);
     run(items, elements, &work, [](const void *context, std::size_t begin, std::size_t end) {
       (*static_cast<const Work *>(context))(begin, end);
     });

@@ -155,7 +155,7 @@ inline double bias_correction(double beta, std::uint64_t t) {
   if (complement * static_cast<double>(t) > 40) return 1;  // beta^t < e^-40, which rounds away
   double result = 0;
   for (; t != 0; t >>= 1U) {
-    if ((t & 1U) != 0) result += complement * (1 - result);
+    result += complement * static_cast<int>(t & 1U) * (1 - result);  // no branch to mispredict
     complement *= 2 - complement;
   }
   return result;

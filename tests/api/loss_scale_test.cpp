@@ -16,6 +16,7 @@ std::vector<double> scales_after(Handle &handle, const std::string &steps) {
     std::vector<float> params = {0};
     handle.step(params, {step == 'x' ? INFINITY : 0}).or_throw();
     EXPECT_EQ(handle.get("skipped"), step == 'x');
+    EXPECT_EQ(handle.get("grad_norm"), step == 'x' ? kInf : 0);
     scales.push_back(handle.get("loss_scale"));
   }
   return scales;

@@ -53,7 +53,8 @@ TEST_P(ModelByRule, AnEmptyTensorIsHarmless) {
 TEST_P(ModelByRule, AnEmptyGroupIsHarmless) {
   Training plain(matrices("adam", {{"clip_norm", 1}}));
   Model model = plain.model;
-  model.groups.insert(model.groups.begin(), {"empty", rule()});
+  model.groups.insert(model.groups.begin(),
+                      {"empty", rule(), {{"state_bits", 8}, {"master_weights", 1}}});
   Training run(model);
   ASSERT_OK(run.step_in_parts(run.buffers()));
   run.train(1);

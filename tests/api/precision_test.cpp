@@ -1,4 +1,6 @@
 // 16-bit parameters and gradients: conversion, stochastic rounding and master weights.
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "api/suites.hpp"
@@ -98,6 +100,27 @@ TEST_P(Precision, EveryValueIsReadExactlyAndSurvivesAStepOfZero) {
     Array read(OPT_F32, n, 0);
     ASSERT_OK(ascent.step(read, values));
     EXPECT_TRUE(same_bits(read.values(), values.values()));
+  }
+}
+
+TEST_P(Precision, AMasterWeightRoundsToNearestAroundEveryTie) {
+  for (const opt_type type : kHalfTypes) {
+    std::vector<double> grid = every_finite_value(type).values();
+    std::ranges::sort(grid);
+    std::vector<double> wanted;
+    for (size_t i = 1; i < grid.size(); ++i) {
+      const auto tie = static_cast<float>((grid[i - 1] + grid[i]) / 2);
+      if (std::abs(tie) < 2 * FLT_MIN) continue;
+      wanted.insert(wanted.end(),
+                    {std::nextafter(tie, -INFINITY), tie, std::nextafter(tie, INFINITY)});
+    }
+    const size_t n = wanted.size();
+    const Options ascent = {{"lr", 1}, {"maximize", 1}, {"master_weights", 1}};
+    Handle handle(
+        Model{{{"all", "sgd", ascent, {{"w", {n}, type, OPT_F32}}}}, {{"check_finite", 0}}});
+    Array params(type, n, 0);
+    ASSERT_OK(handle.step(params, Array(OPT_F32, wanted)));
+    EXPECT_TRUE(same_bits(params, Array(type, wanted))) << name_of(type);
   }
 }
 

@@ -196,7 +196,9 @@ TEST(Schedule, ABadSegmentIsNamedAndTheOldScheduleStays) {
       {{{.curve = "linear", .steps = 1, .growth = 2}}, "growth"},
       {{{"cosine", OPT_FOREVER, 1, 0}}, "steps"},
       {{{"constant", OPT_FOREVER, 1}, good}, "never ends"},
-      {{{.curve = "linear", .steps = 1, .restarts = OPT_FOREVER}, good}, "never ends"},
+      {{{.curve = "linear", .steps = 1, .from = 1, .restarts = OPT_FOREVER}, good}, "never ends"},
+      {{good, {.curve = "cosine", .steps = 100}}, "segment 1 (cosine): from and to are both 0"},
+      {{{"cosine", uint64_t{5} - 10, 1, 0}}, "below 0"},
       {{{"warmup", 0, 0, 1}}, "steps"},
       {Segments(1025, good), "024"},
   };

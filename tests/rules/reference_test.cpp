@@ -129,6 +129,14 @@ TEST_P(MatchesReference, OnLargeTensors) {
   check(run);
 }
 
+// Stacks of small matrices, which straddle chunks and threads, and tall stacks of short rows.
+TEST_P(MatchesReference, OnLargeConvolutions) {
+  Scenario run = scenario(reference().all_moves(),
+                          {{5, 1471, 3, 3}, {7, 1301, 1, 1}, {3, 97, 7, 5}, {2, 1500, 3}});
+  run.steps = 2;
+  check(run);
+}
+
 // Where eps decides the step, and where a trust ratio or a relative step has no norm to go by.
 TEST_P(MatchesReference, AtExtremeScales) {
   for (const auto &[params, grads] : {std::pair{0.0, 1.0}, {1e-6, 1e-8}, {1e3, 1e6}}) {
