@@ -51,6 +51,7 @@ int main(int argc, char **argv) try {
             << ", threads: " << omp_get_max_threads() << ". Medians over interleaved rounds.\n";
   bench::add_step_tables();
   bench::add_model_tables();
+  bench::add_feature_tables();
   bench::add_checkpoint_tables();
   return bench::print_tables() ? 0 : 1;
 } catch (const std::exception &error) {

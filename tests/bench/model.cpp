@@ -1,13 +1,19 @@
 #include "model.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <random>
 #include <utility>
 
+#include "reference.hpp"
+
 namespace bench {
 namespace {
+
+constexpr size_t kSparseBatches = 256;
 
 size_t width(opt_type type) { return type == OPT_F64 ? 8 : type == OPT_F32 ? 4 : 2; }
 
@@ -85,13 +91,20 @@ void Model::add_buffers(size_t n, const Storage &storage) {
 
 void Model::make_sparse(size_t count) {
   const size_t table_rows = shapes_[0][0];
-  const std::span rows = arrays_.emplace_back(count * sizeof(int64_t)).as<int64_t>();
+  const std::span rows =
+      arrays_.emplace_back(kSparseBatches * count * sizeof(int64_t)).as<int64_t>();
   std::minstd_rand random(std::random_device{}());
   for (int64_t &row : rows) row = static_cast<int64_t>(random() % table_rows);
   opt_buffers &buffers = buffers_[0];
   buffers.rows = rows.data();
   buffers.row_count = count;
   buffers.grad_count = buffers.param_count / table_rows * count;
+}
+
+opt_buffers Model::with_next_rows() const {
+  opt_buffers buffers = buffers_[0];
+  buffers.rows += (*batches_taken_)++ % kSparseBatches * buffers.row_count;
+  return buffers;
 }
 
 Handle Model::create(const Recipe &recipe) const {
@@ -126,6 +139,43 @@ Entrant Model::entrant(std::string name, Handle handle) const {
 
 Entrant Model::entrant(std::string name, const Recipe &recipe) const {
   return entrant(std::move(name), create(recipe));
+}
+
+std::map<std::string, Recipe> recipes() {
+  std::map<std::string, Recipe> all = {
+      {"sgd+momentum", {"sgd", {{"momentum", 0.9}}}},
+      {"rmsprop+centered", {"rmsprop", {{"centered", 1}}}},
+      {"adam+amsgrad", {"adam", {{"amsgrad", 1}}}},
+      // The gradient never changes here, and the step size would overflow.
+      {"prodigy", {"prodigy", {{"d_coef", 1e-6}}}}};
+  for (size_t i = 0; const opt_rule_info *rule = opt_rule_at(i); ++i) {
+    all.insert({rule->name, {rule->name}});
+  }
+  all.erase("muon");
+  return all;
+}
+
+Array plain_state(size_t n, size_t slot) {
+  constexpr size_t kPage = 4096;
+  Array array(n * sizeof(float), (slot + 1) * 576);
+  size_t space = array.as<char>().size();
+  void *start = array.as<char>().data();
+  if (std::align(kPage, kPage, start, space) != nullptr) madvise(start, space, MADV_HUGEPAGE);
+  return array;
+}
+
+Entrant probe(const Model &model, std::string name) {
+  const size_t n = model.buffers().size() * model.buffers()[0].param_count;
+  const Array m = plain_state(n, 0);
+  const Array s = plain_state(n, 1);
+  if (model.buffers().size() > 1) {
+    return {std::move(name),
+            [=] { plain_adamw(model.buffers(), m.as<float>().data(), s.as<float>().data()); }};
+  }
+  return {std::move(name), [=] {
+            plain_adamw(model.grads().as<const float>(), model.params().as<float>().data(),
+                        m.as<float>().data(), s.as<float>().data());
+          }};
 }
 
 double state_bytes(const Handle &handle) {

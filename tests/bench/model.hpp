@@ -61,6 +61,8 @@ class Model {
 
   // Gives the only tensor a gradient for just `count` random rows.
   void make_sparse(size_t count);
+  // Its buffers with other rows than at the last call, so that they come from memory.
+  [[nodiscard]] opt_buffers with_next_rows() const;
 
   [[nodiscard]] Handle create(const Recipe &recipe) const;
   void step(const Handle &handle) const;
@@ -68,6 +70,7 @@ class Model {
   [[nodiscard]] Entrant entrant(std::string name, Handle handle) const;
   [[nodiscard]] Entrant entrant(std::string name, const Recipe &recipe) const;
 
+  [[nodiscard]] std::span<const opt_buffers> buffers() const { return buffers_; }
   // The first buffers.
   [[nodiscard]] const Array &params() const { return arrays_[0]; }
   [[nodiscard]] const Array &grads() const { return arrays_[1]; }
@@ -78,7 +81,18 @@ class Model {
   Shapes shapes_;
   std::vector<Array> arrays_;
   std::vector<opt_buffers> buffers_;
+  std::shared_ptr<size_t> batches_taken_ = std::make_shared<size_t>();
 };
+
+// Every rule but Muon, whose cost is arithmetic, and the options that add a slot.
+std::map<std::string, Recipe> recipes();
+
+// State for a plain loop, placed as well as can be: on huge pages, and with each `slot` at its own
+// offset in a page so that streams do not alias.
+Array plain_state(size_t n, size_t slot);
+
+// A plain AdamW loop over a model of float tensors of one size.
+Entrant probe(const Model &model, std::string name = "probe");
 
 double state_bytes(const Handle &handle);
 

@@ -2,9 +2,11 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <fstream>
 
 #include "model.hpp"
+#include "reference.hpp"
 
 namespace bench {
 namespace {
@@ -45,9 +47,9 @@ void add_input_table() {
                    Model(one_tensor(elements(shapes))).entrant("one tensor", Recipe{})});
     });
   };
-  add_row("500x256", Shapes(500, {256}));
+
   add_row("500x256/flat", Shapes(500, {256}), {.flat = true});
-  add_row("500x251", Shapes(500, {251}));
+
   add_row("500x251/flat", Shapes(500, {251}), {.flat = true});
   add_row("mlp", {{256, 784}, {256}, {128, 256}, {128}, {10, 128}, {10}});
   add_row("resnet50", resnet50());
@@ -58,6 +60,37 @@ void add_input_table() {
   for (const size_t n : {256 * kKi, 64 * kMi}) {
     add_row("scattered-zeros/" + size_label(n), one_tensor(n), {.zero_runs = 1});
     add_row("zero-rows/" + size_label(n), one_tensor(n), {.zero_runs = 768});
+  }
+}
+
+void add_many_tensors_table() {
+  const Table &table = add_table({"tensors",
+                                  "AdamW on many small arrays, against as many elements in one. "
+                                  "The probe, a plain loop, shows what the layout itself costs.",
+                                  {seconds("many"), seconds("one"), ratio("many", "one"),
+                                   ratio("probe, many", "probe, one")}});
+  for (const auto &[count, size] : {std::pair<size_t, size_t>{500, 256}, {500, 251}, {2000, 256}}) {
+    table.add_row(std::to_string(count) + "x" + std::to_string(size),
+                  [shapes = Shapes(count, {size})] {
+                    const Model many(shapes);
+                    const Model one(one_tensor(elements(shapes)));
+                    return race({many.entrant("many", Recipe{}), one.entrant("one", Recipe{}),
+                                 probe(many, "probe, many"), probe(one, "probe, one")});
+                  });
+  }
+}
+
+void add_real_shapes_table() {
+  const Table &table =
+      add_table({"shapes",
+                 "Each rule on ResNet-50's shapes, against as many elements in one square matrix.",
+                 {seconds("resnet50"), seconds("matrix"), ratio("resnet50", "matrix")}});
+  for (const auto &named : recipes()) {
+    table.add_row(named.first, [recipe = named.second] {
+      const auto side = static_cast<size_t>(std::sqrt(elements(resnet50())));
+      return race({Model(resnet50()).entrant("resnet50", recipe),
+                   Model({{side, side}}).entrant("matrix", recipe)});
+    });
   }
 }
 
@@ -74,16 +107,20 @@ void add_odd_length_table() {
 }
 
 void add_sparse_table() {
-  const Table &table = add_table(
-      {"sparse",
-       "The same 4,096 random rows of a 1M x 64 table, against a dense 4,096 x 64 tensor.",
-       {seconds("sparse"), seconds("dense"), ratio("sparse", "dense")}});
+  const Table &table =
+      add_table({"sparse",
+                 "4,096 random rows of a 1M x 64 table, and other rows at each step. Scatter is a "
+                 "plain loop that only adds the gradient to those rows.",
+                 {seconds("step"), seconds("scatter"), ratio("step", "scatter")}});
   for (const char *rule : {"sgd", "adagrad", "rowwise_adagrad", "adam"}) {
     table.add_row(rule, [=] {
-      Model embedding({{kMi, 64}});
-      embedding.make_sparse(4096);
-      return race({embedding.entrant("sparse", Recipe{rule}),
-                   Model({{4096, 64}}).entrant("dense", Recipe{rule})});
+      Model model({{kMi, 64}});
+      model.make_sparse(4096);
+      const auto step = [model, handle = model.create({rule})] {
+        const opt_buffers buffers = model.with_next_rows();
+        call(opt_step_tensors, handle.get(), &buffers, 1, sizeof buffers);
+      };
+      return race({{"step", step}, {"scatter", [model] { add_rows(model.with_next_rows()); }}});
     });
   }
 }
@@ -140,6 +177,8 @@ void add_memory_table() {
 
 void add_model_tables() {
   add_input_table();
+  add_many_tensors_table();
+  add_real_shapes_table();
   add_odd_length_table();
   add_sparse_table();
   add_format_table();

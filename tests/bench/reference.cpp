@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cmath>
+#include <functional>
 
 namespace bench {
 namespace {
@@ -41,6 +42,18 @@ void move_streams(std::span<const uint32_t> grads, uint32_t *const *pointers) {
   });
 }
 
+void adamw(size_t n, const float *grads, float *params, float *exp_avg, float *exp_avg_sq) {
+#pragma omp simd
+  for (size_t i = 0; i < n; ++i) {
+    const float g = grads[i];
+    const float m = 0.9F * exp_avg[i] + 0.1F * g;
+    const float s = 0.999F * exp_avg_sq[i] + 0.001F * g * g;
+    params[i] = 0.99999F * params[i] - 1e-3F * m / (std::sqrt(s) + 1e-8F);
+    exp_avg[i] = m;
+    exp_avg_sq[i] = s;
+  }
+}
+
 }  // namespace
 
 void move_bytes(std::span<const uint32_t> grads, const std::vector<uint32_t *> &streams) {
@@ -62,16 +75,33 @@ uint32_t read_bytes(std::span<const uint32_t> words) {
 
 void plain_adamw(std::span<const float> grads, float *params, float *exp_avg, float *exp_avg_sq) {
   share(grads.size(), [=](size_t begin, size_t end) {
-#pragma omp simd
-    for (size_t i = begin; i < end; ++i) {
-      const float g = grads[i];
-      const float m = 0.9F * exp_avg[i] + 0.1F * g;
-      const float s = 0.999F * exp_avg_sq[i] + 0.001F * g * g;
-      params[i] = 0.99999F * params[i] - 1e-3F * m / (std::sqrt(s) + 1e-8F);
-      exp_avg[i] = m;
-      exp_avg_sq[i] = s;
-    }
+    adamw(end - begin, grads.data() + begin, params + begin, exp_avg + begin, exp_avg_sq + begin);
   });
+}
+
+void plain_adamw(std::span<const opt_buffers> tensors, float *exp_avg, float *exp_avg_sq) {
+#pragma omp parallel for schedule(static)
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const size_t n = tensors[i].param_count;
+    adamw(n, static_cast<const float *>(tensors[i].grads), static_cast<float *>(tensors[i].params),
+          exp_avg + i * n, exp_avg_sq + i * n);
+  }
+}
+
+void add_rows(const opt_buffers &buffers) {
+  constexpr size_t kRowsAhead = 16;
+  constexpr size_t kLine = 16;
+  const size_t width = buffers.grad_count / buffers.row_count;
+  const auto row_at = [&](size_t i) {
+    return static_cast<float *>(buffers.params) + buffers.rows[i] * width;
+  };
+#pragma omp parallel for schedule(static)
+  for (size_t i = 0; i < buffers.row_count; ++i) {
+    const float *ahead = row_at(std::min(i + kRowsAhead, buffers.row_count - 1));
+    for (size_t j = 0; j < width; j += kLine) __builtin_prefetch(ahead + j, 1);
+    const float *grad = static_cast<const float *>(buffers.grads) + i * width;
+    std::transform(grad, grad + width, row_at(i), row_at(i), std::plus<>());
+  }
 }
 
 }  // namespace bench

@@ -1,6 +1,5 @@
 // One tensor's step, against plain loops and across threads and ISAs.
 #include <benchmark/benchmark.h>
-#include <sys/mman.h>
 #include <optstep/opt.hpp>
 
 #include <cmath>
@@ -14,17 +13,6 @@
 
 namespace bench {
 namespace {
-
-// State for a plain loop, placed as well as can be: on huge pages, and with each `slot` at its own
-// offset in a page so that streams do not alias.
-Array plain_state(size_t n, size_t slot) {
-  constexpr size_t kPage = 4096;
-  Array array(n * sizeof(float), (slot + 1) * 576);
-  size_t space = array.as<char>().size();
-  void *start = array.as<char>().data();
-  if (std::align(kPage, kPage, start, space) != nullptr) madvise(start, space, MADV_HUGEPAGE);
-  return array;
-}
 
 Entrant limit(const Model &model, size_t slots) {
   const std::span grads = model.grads().as<const uint32_t>();
@@ -41,36 +29,17 @@ Entrant bare_read(const Model &model) {
           }};
 }
 
-Entrant probe(const Model &model) {
-  const size_t n = model.params().as<float>().size();
-  return {"probe",
-          [p = model.params(), g = model.grads(), m = plain_state(n, 0), s = plain_state(n, 1)] {
-            plain_adamw(g.as<const float>(), p.as<float>().data(), m.as<float>().data(),
-                        s.as<float>().data());
-          }};
-}
-
-// AdamW through the short form of the API.
+// AdamW through the short form of the API. Its step count is kept in the thousands, since bias
+// correction costs nothing once a benchmark's millions of steps have made it 1.
 Entrant short_form(std::string name, const Model &model, const Options &options) {
-  return {std::move(name), [model, handle = model.create({.handle = options}),
-                            p = model.params().as<float>(), g = model.grads().as<float>()] {
+  return {std::move(name),
+          [model, handle = model.create({.handle = options}), p = model.params().as<float>(),
+           g = model.grads().as<float>(), calls = size_t{0}]() mutable {
+            constexpr double kStep = 4096;
+            if (calls++ % 4096 == 0)
+              call(opt_write_state, handle.get(), 0, "step", &kStep, OPT_F64, 1);
             call(opt_step, handle.get(), p.data(), g.data(), p.size());
           }};
-}
-
-// Every rule but Muon, whose cost is arithmetic, and the options that add a slot.
-std::map<std::string, Recipe> recipes() {
-  std::map<std::string, Recipe> all = {
-      {"sgd+momentum", {"sgd", {{"momentum", 0.9}}}},
-      {"rmsprop+centered", {"rmsprop", {{"centered", 1}}}},
-      {"adam+amsgrad", {"adam", {{"amsgrad", 1}}}},
-      // The gradient never changes here, and the step size would overflow.
-      {"prodigy", {"prodigy", {{"d_coef", 1e-6}}}}};
-  for (size_t i = 0; const opt_rule_info *rule = opt_rule_at(i); ++i) {
-    all.insert({rule->name, {rule->name}});
-  }
-  all.erase("muon");
-  return all;
 }
 
 Trial against_limit(const Recipe &recipe, size_t side) {
@@ -113,11 +82,11 @@ void add_size_table() {
   const Table &table = add_table(
       {"size",
        "AdamW through `opt_step`. The probe is a plain vectorised AdamW loop; at 16 elements the "
-       "difference is the cost of a call.",
+       "difference is the cost of a call, and at 0 no kernel runs.",
        {seconds("default"), seconds("unchecked"), seconds("probe"), seconds("limit"),
         ratio("default", "probe"), ratio("unchecked", "probe"), difference("default", "probe")}});
-  for (const size_t n :
-       {size_t{16}, kKi, 4 * kKi, 16 * kKi, 64 * kKi, 256 * kKi, kMi, 4 * kMi, 64 * kMi}) {
+  for (const size_t n : {size_t{0}, size_t{16}, kKi, 4 * kKi, 16 * kKi, 64 * kKi, 256 * kKi, kMi,
+                         4 * kMi, 64 * kMi}) {
     table.add_row(size_label(n), [=] {
       const Model model(one_tensor(n));
       return race({short_form("default", model, {}), short_form("unchecked", model, {kUnchecked}),

@@ -3,6 +3,7 @@
 A peer is imported when it is first needed, so that one which is missing is only reported.
 """
 
+import ctypes
 import functools
 import importlib
 import inspect
@@ -136,6 +137,29 @@ def clipped_and_averaged(max_norm, decay):
         return step
 
     return [Entrant("torch", "fused", with_torch), Entrant("DeepSpeed", "", with_deepspeed)]
+
+
+def newton_schulz_products():
+    """No optimizer: the flops of five plain iterations, as square fp32 products in optstep's BLAS.
+
+    A symmetric product counts as half of one.
+    """
+
+    def make(params):
+        n, length = sorted(params[0].shape)
+        left, right, out = (torch.randn(n, n) for _ in range(3))
+        sgemm = ctypes.CDLL("libopenblas.so.0").cblas_sgemm
+        row_major, as_is = 101, 111
+        one, zero = ctypes.c_float(1), ctypes.c_float(0)
+
+        def step():
+            a, b, c = (ctypes.c_void_p(each.data_ptr()) for each in (left, right, out))
+            for _ in range(5 * (3 * length + n) // (2 * n)):
+                sgemm(row_major, as_is, as_is, n, n, n, one, a, n, b, n, zero, c, n)
+
+        return step
+
+    return [Entrant("products", "", make)]
 
 
 def optax(make_transform, ema_decay=0):

@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 
 import report
 import torch
-from entrants import clipped_and_averaged, deepspeed, optax, optstep, package, torch_optim
+from entrants import (
+    clipped_and_averaged,
+    deepspeed,
+    newton_schulz_products,
+    optax,
+    optstep,
+    package,
+    torch_optim,
+)
 from race import BOUND, DEFAULT, Result, race
 from rule_peers import PEERS, RULES
 from workloads import SPARSE_ROWS, WORKLOADS
@@ -91,11 +99,13 @@ SECTIONS = {
         torch.bfloat16,
     ),
     "muon": Section(
-        "Muon. torch iterates in bf16; optstep and optax do so in fp32.",
+        "Muon. torch iterates in bf16; optstep and optax do so in fp32. Products is the"
+        " arithmetic of a plain iteration alone, in the same BLAS as optstep's.",
         {
             "muon": optstep("muon")
             + torch_optim("Muon")
             + optax(lambda o: o.contrib.muon(1e-3, weight_decay=0.1))
+            + newton_schulz_products()
         },
         ["768x768", "3072x768"],
         table=lambda results: f"{report.times_table(results)}\n\n{report.openblas()}",
@@ -110,8 +120,8 @@ SECTIONS = {
         ["embedding"],
     ),
     "models": Section(
-        "AdamW on the tensor shapes of ResNet-50 (26M) and GPT-2 (124M).",
-        {"adamw": RULES["adamw"]},
+        "On the tensor shapes of ResNet-50 (26M) and GPT-2 (124M).",
+        {rule: RULES[rule] for rule in ("adamw", "adafactor")},
         ["resnet50", "gpt2"],
     ),
     "inputs": Section(
