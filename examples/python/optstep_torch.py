@@ -132,15 +132,20 @@ class Optstep(torch.optim.Optimizer):
         self.defaults |= {k: v for k, v in self.param_groups[0].items() if k not in _NOT_OPTIONS}
 
         tensors = [param for group in self.param_groups for param in group["params"]]
-        table = (_Buffers * len(tensors))()
-        self._entries = [[p, buffers, -1] for p, buffers in zip(tensors, table, strict=True)]
+        self._table = (_Buffers * len(tensors))()
+        # Each tensor's index, itself, and its address and the size of its gradient when last seen.
+        self._entries = [(index, param, -1, -1) for index, param in enumerate(tensors)]
+        # The field `grads` of every tensor. This is several times as quick to write as ctypes.
+        words = memoryview(self._table).cast("B").cast("N")
+        word = sizeof(c_size_t)
+        self._grad_addresses = words[_Buffers.grads.offset // word :: sizeof(_Buffers) // word]
         self._error = ctypes.create_string_buffer(256)
         self._step_arguments = (
-            self._handle,
-            table,
-            c_size_t(len(table)),
-            c_size_t(sizeof(_Buffers)),
-            self._error,
+            c_void_p.from_param(self._handle.value),
+            byref(self._table),
+            c_size_t.from_param(len(tensors)),
+            c_size_t.from_param(sizeof(_Buffers)),
+            byref(self._error),
         )
 
     def _build(self, shared: dict[str, Any]) -> None:
@@ -217,20 +222,21 @@ class Optstep(torch.optim.Optimizer):
         if self.param_groups != self._known_groups:
             self._write_groups()
         held = []
-        for entry in self._entries:
-            param, buffers, grad_bytes = entry
+        grad_addresses = self._grad_addresses
+        for index, param, address, grad_bytes in self._entries:
             grad = param.grad
             # Usually nothing but the address of a dense gradient changes between steps.
             if (
                 grad is not None
                 and grad.is_contiguous()
                 and grad.nbytes == grad_bytes
-                and buffers.params == param.data_ptr()
+                and param.data_ptr() == address
             ):
-                buffers.grads = grad.data_ptr()
+                grad_addresses[index] = grad.data_ptr()
             else:
-                entry[2] = -1  # in case this raises
-                entry[2], temporaries = _point_at(param, buffers)
+                self._entries[index] = (index, param, -1, -1)  # in case this raises
+                dense_bytes, temporaries = _point_at(param, self._table[index])
+                self._entries[index] = (index, param, param.data_ptr(), dense_bytes)
                 held.append(temporaries)
         if _lib.opt_step_tensors(*self._step_arguments):
             raise OptstepError(self._error.value.decode(errors="replace"))
@@ -238,7 +244,7 @@ class Optstep(torch.optim.Optimizer):
 
     def eval_params(self) -> list[torch.Tensor]:
         """The weights to evaluate or ship, such as the average that `ema_decay` keeps."""
-        weights = [param.detach().clone() for param, _, _ in self._entries]
+        weights = [param.detach().clone() for _, param, _, _ in self._entries]
         for index, weight in enumerate(weights):
             data, count = c_void_p(weight.data_ptr()), c_size_t(weight.numel())
             where = (self._handle, c_size_t(index))

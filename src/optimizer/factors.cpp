@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "optimizer/patches.hpp"
+#include "optimizer/row_tiles.hpp"
 
 namespace optstep {
 namespace {
@@ -107,12 +107,12 @@ void measure_bands(const Context &context, const Job &job, const Launch &launch,
     const std::size_t end = first_row(std::min(last, unit + batch));
     for (std::size_t row = first_row(unit); row < end; row += rows_in_tile(width)) {
       const std::size_t rows = std::min(end - row, rows_in_tile(width));
-      for_each_patch(row, rows, width, [&](const Patch &patch) {
-        const T *g = gradient_of(
-            job, run_of(job, launch, row * width + patch.column, rows * patch.columns), tile);
-        loops.add_row_squares(g, rows, patch.columns, 1 / static_cast<T>(width), row_means + row);
-        loops.add_column_squares(g, rows, {height, patch.columns}, 1 / static_cast<T>(height),
-                                 column_means + unit * width + patch.column, width);
+      for_each_chunk(0, width, [&](std::size_t column, std::size_t columns) {
+        const T *g =
+            gradient_of(job, run_of(job, launch, row * width + column, rows * columns), tile);
+        loops.add_row_squares(g, rows, columns, 1 / static_cast<T>(width), row_means + row);
+        loops.add_column_squares(g, rows, {height, columns}, 1 / static_cast<T>(height),
+                                 column_means + unit * width + column, width);
       });
     }
   }

@@ -155,7 +155,8 @@ inline double bias_correction(double beta, std::uint64_t t) {
   if (complement * static_cast<double>(t) > 40) return 1;  // beta^t < e^-40, which rounds away
   double result = 0;
   for (; t != 0; t >>= 1U) {
-    result += complement * static_cast<int>(t & 1U) * (1 - result);  // no branch to mispredict
+    const double taken = complement * static_cast<int>(t & 1U);  // no branch to mispredict
+    result = taken + (1 - taken) * result;
     complement *= 2 - complement;
   }
   return result;

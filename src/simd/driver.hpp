@@ -60,7 +60,12 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
  public:
   [[gnu::flatten]] static void kernel(const Run &run) {
     Pending pending;
-    Driver(run, *run.storage, run.launch->in<T>(), pending).sweep(run);
+    Driver driver(run, *run.storage, run.launch->in<T>(), pending);
+    for (std::size_t k = 0; k < run.row_count; ++k) {
+      const std::size_t begin = run.rows == nullptr ? run.begin : run.rows[k] * run.count;
+      driver.shift_ = begin - k * run.count;
+      driver.sweep(run, begin, begin + run.count);
+    }
   }
 
  private:
@@ -76,7 +81,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
         average_(static_cast<T *>(storage.average.data)),
         factors_(static_cast<const T *>(run.factors)),
         terms_{static_cast<T *>(run.terms[0]), static_cast<T *>(run.terms[1])},
-        begin_(run.begin),
+
         present_(storage.present),
         adjusts_gradient_(run.launch->adjusts_gradient),
         couples_(k.common.coupled != 0),
@@ -105,17 +110,17 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
      ...);
   }
 
-  void sweep(const Run &run) {
+  void sweep(const Run &run, std::size_t begin, std::size_t end) {
     const auto visit = [&](std::size_t i, auto extent) { this->visit_vector(i, extent); };
-    const std::size_t end = run.begin + run.count;
+
     if constexpr (!Form::kRounds) {
-      for_each_vector<T>(run.begin, end, visit);
+      for_each_vector<T>(begin, end, visit);
     } else {
       // Noise depends on the seed, the step, the tensor's name and the element's index alone.
       const std::uint64_t key =
           combine(combine(run.storage->name_hash, run.launch->seed), run.launch->step);
       const std::size_t first_block = run.storage->first / kBlock;
-      for_each_block(run.begin, end, [&](std::size_t block, std::size_t from, std::size_t to) {
+      for_each_block(begin, end, [&](std::size_t block, std::size_t from, std::size_t to) {
         const auto hash = [&](std::size_t stream) {
           return combine(key, (first_block + block) * (kMaxSlots + 1) + stream);
         };
@@ -131,9 +136,9 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   void visit_vector(std::size_t i, Extent extent) {
     State e{load_weights(i, extent), V(0), V(0), {(void(S), V(0))...}, present_};
     for_each_slot([&](auto &slot, std::size_t s) { e.state[s] = slot.load(i, extent); });
-    if constexpr (ThePass != Pass::evaluate) e.g = load_gradient(i - begin_, e.p, extent);
+    if constexpr (ThePass != Pass::evaluate) e.g = load_gradient(i - shift_, e.p, extent);
     if constexpr (R::scope >= Scope::rows) {
-      if (factors_ != nullptr) e.factor = V::load(factors_ + (i - begin_));
+      if (factors_ != nullptr) e.factor = V::load(factors_ + (i - shift_));
     }
 
     if constexpr (ThePass == Pass::update) {
@@ -142,10 +147,10 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
       store(i, e, extent);
     } else if constexpr (ThePass == Pass::survey) {
       const Terms<V> terms = R::survey(scalars_, e);
-      terms[0].store(terms_[0] + (i - begin_));
-      if (terms_[1] != nullptr) terms[1].store(terms_[1] + (i - begin_));
+      terms[0].store(terms_[0] + (i - shift_));
+      if (terms_[1] != nullptr) terms[1].store(terms_[1] + (i - shift_));
     } else {
-      (ThePass == Pass::gradient ? e.g : evaluate(e)).store(terms_[0] + (i - begin_));
+      (ThePass == Pass::gradient ? e.g : evaluate(e)).store(terms_[0] + (i - shift_));
     }
   }
 
@@ -202,7 +207,8 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   T *average_;
   const T *factors_;
   std::array<T *, 2> terms_;
-  std::size_t begin_;
+  std::size_t shift_ =
+      0;  // from an element's place in the run to its place in the tensor, modulo 2^64
   unsigned present_;
   bool adjusts_gradient_;
   // A decay of 0 is skipped, since it would turn a weight of -Inf, as in a mask, into NaN.

@@ -65,17 +65,20 @@ struct Storage {
   std::size_t first = 0;  // of a shard: the index of its element 0 in the whole tensor
 };
 
-// A stretch of one tensor. With 8-bit state it begins at a block.
+// A stretch of one tensor, or several of its rows. With 8-bit state it begins at a block.
 struct Run {
   const Storage *storage;
   const Launch *launch;
   void *params;       // element 0
-  const void *grads;  // element `begin`, like factors and terms
+  const void *grads;  // the run's elements alone, like factors and terms
   Format grad_format;
   std::size_t begin;
   std::size_t count;
   const void *factors = nullptr;  // these three are padded to whole vectors
   std::array<void *, 2> terms{};  // the second may be null
+  // Unless null, the run is these rows in turn, each of `count` elements, and `begin` is 0.
+  const std::size_t *rows = nullptr;
+  std::size_t row_count = 1;
 };
 
 using Kernel = void (*)(const Run &);
