@@ -42,7 +42,7 @@ class Group {
 
   // Each change is checked and made apart, so that several groups change together or not at all.
   void check_set(std::size_t option, double value) const;
-  void set(std::size_t option, double value) noexcept { values_[option] = value; }
+  void set(std::size_t option, double value) noexcept { values_[option] = flushed(value); }
   void check_schedule(std::size_t option, const Schedule *schedule) const;
   void set_schedule(std::size_t option, SharedSchedule schedule) noexcept;
 

@@ -109,7 +109,7 @@ OptionValues choose(OptionTable table, std::span<const Choice> choices, std::str
     if (chosen[*index]) fail(Status::value, name, " is given twice");
     check_range(table[*index], value, precision);
     chosen.set(*index);
-    values.at(*index) = value;
+    values.at(*index) = flushed(value);
   }
   return values;
 }

@@ -1,6 +1,8 @@
 // Finding options by name and checking their values.
 #pragma once
 
+#include <cfloat>
+#include <cmath>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,6 +31,9 @@ std::optional<std::size_t> find_option(OptionTable table, std::string_view name)
 bool accepts(const Range &range, double value, Precision precision);
 std::string describe(const Range &range, Precision precision = Precision::f32);
 void check_range(const Option &option, double value, Precision precision);
+
+// A denormal acts as 0 and is saved as 0, so that is how it is kept.
+inline double flushed(double value) { return std::abs(value) < DBL_MIN ? 0 : value; }
 
 // Fails unless the option may change on a live handle.
 void check_settable(const Option &option);

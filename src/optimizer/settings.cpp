@@ -18,7 +18,7 @@ void Settings::set(std::size_t option, double value) {
   check_settable(options.at(option));
   check_range(options.at(option), value, Precision::f32);
   check_has_effect(option, value);
-  values_[option] = value;
+  values_[option] = flushed(value);
 }
 
 void Settings::check_has_effect(std::size_t option, double value) const {

@@ -124,7 +124,7 @@ void Optimizer::write_state(std::size_t tensor, std::string_view name, const Arr
     double value = 0;
     convert(*kernels_, values, {&value, Format::f64}, 0, 1);
     check_range({.name = number->name, .range = number->range}, value, Precision::f64);
-    number_at(progress, number->index) = value;
+    number_at(progress, number->index) = flushed(value);
     return;
   }
   check_values(*kernels_, *array, values);

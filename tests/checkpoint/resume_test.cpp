@@ -136,6 +136,15 @@ TEST(Resume, KeepsARunThatDiverged) {
   EXPECT_TRUE(run.save() == resumed.save());
 }
 
+TEST(Resume, AgreesThatADenormalOptionIsZero) {
+  constexpr double kDenormal = 1e-312;
+  Trainer run(model_of("sgd", {{"weight_decay", kDenormal}}));
+  ASSERT_OK(run.set("lr", -kDenormal));
+  ASSERT_OK(run.set("clip_norm", kDenormal));
+  for (const char *name : {"weight_decay", "lr", "clip_norm"}) EXPECT_EQ(run.get(name), 0) << name;
+  expect_resumes(run, model_of("sgd"));
+}
+
 TEST(Resume, TakesAnyNamesAndNotes) {
   const std::vector<std::string> names{"__metadata__", "a/b",    "b",       "exp_avg/b",      "/",
                                        "\"\\\n\x01",   "é 名 😀", "x=1;y 2", "optstep.version"};
