@@ -70,6 +70,33 @@ TEST_P(Sparse, RowsThatAlwaysComeGetTheDenseStepAndTheRestStandStill) {
   }
 }
 
+// Enough rows for many batches on each thread, and a short batch last.
+TEST_P(Sparse, ManyRowsInAnyOrderGetTheDenseStepOnAnyThreads) {
+  constexpr size_t kHeight = 3001;
+  constexpr size_t kWidth = 37;
+  Rows rows(2003);
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = static_cast<int64_t>(i * 1237 % kHeight);
+  const Tensor tensor{"table", {kHeight, kWidth}, OPT_F32, OPT_F32, OPT_ROW_MAJOR, rows.size()};
+  const std::vector<double> values = random_doubles(rows.size() * kWidth, 1);
+  std::vector<double> padded(kHeight * kWidth);
+  for (size_t i = 0; i < values.size(); ++i) {
+    padded[rows[i / kWidth] * kWidth + i % kWidth] = values[i];
+  }
+  for (const char *rule : kSparseRules) {
+    for (const double threads : {1, 2}) {
+      // Without decay, rows whose gradient has always been zero stand still in a dense step too.
+      Training run(Model{{{"all", rule, {{"weight_decay", 0}}, {tensor}}}, {{"threads", threads}}});
+      Training dense(run.model);
+      dense.grads = {Array(OPT_F32, padded)};
+      for (int step = 0; step < 2; ++step) {
+        ASSERT_OK(dense.handle.step(dense.buffers()));
+        ASSERT_OK(step_rows(run, rows, values));
+      }
+      EXPECT_TRUE(same_bits(run.tensor_progress(0), dense.tensor_progress(0))) << rule;
+    }
+  }
+}
+
 TEST_P(Sparse, DuplicatesActAsTheirSum) {
   for (const char *rule : kSparseRules) {
     Training twice(table(rule, 2, {{"clip_norm", 1}}));
