@@ -15,7 +15,7 @@ if(NOT XXHASH_INCLUDE_DIR)
 endif()
 if(missing)
   list(JOIN missing " " missing)
-  message(FATAL_ERROR "optstep lacks headers that it needs. On Debian or Ubuntu, run\n"
+  message(FATAL_ERROR "optstep lacks headers that it needs. On Debian, run\n"
                       "  sudo apt install ${missing}\n"
                       "or name the prefix that holds them in CMAKE_PREFIX_PATH.")
 endif()

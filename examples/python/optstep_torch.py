@@ -136,8 +136,8 @@ class Optstep(torch.optim.Optimizer):
         # Each tensor's index, itself, and its address and the size of its gradient when last seen.
         self._entries = [(index, param, -1, -1) for index, param in enumerate(tensors)]
         # The field `grads` of every tensor. This is several times as quick to write as ctypes.
-        words = memoryview(self._table).cast("B").cast("N")
-        word = sizeof(c_size_t)
+        words = memoryview(self._table).cast("B").cast("P")
+        word = sizeof(c_void_p)
         self._grad_addresses = words[_Buffers.grads.offset // word :: sizeof(_Buffers) // word]
         self._error = ctypes.create_string_buffer(256)
         self._step_arguments = (

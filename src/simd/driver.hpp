@@ -81,7 +81,6 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
         average_(static_cast<T *>(storage.average.data)),
         factors_(static_cast<const T *>(run.factors)),
         terms_{static_cast<T *>(run.terms[0]), static_cast<T *>(run.terms[1])},
-
         present_(storage.present),
         adjusts_gradient_(run.launch->adjusts_gradient),
         couples_(k.common.coupled != 0),
@@ -207,8 +206,8 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   T *average_;
   const T *factors_;
   std::array<T *, 2> terms_;
-  std::size_t shift_ =
-      0;  // from an element's place in the run to its place in the tensor, modulo 2^64
+  // From an element's place in the run to its place in the tensor, modulo 2^64.
+  std::size_t shift_ = 0;
   unsigned present_;
   bool adjusts_gradient_;
   // A decay of 0 is skipped, since it would turn a weight of -Inf, as in a mask, into NaN.

@@ -185,8 +185,8 @@ double state_bytes(const Handle &handle) {
 }
 
 std::string size_label(size_t n) {
-  if (n % kMi == 0) return std::to_string(n / kMi) + "M";
-  return n % kKi == 0 ? std::to_string(n / kKi) + "k" : std::to_string(n);
+  if (n == 0 || n % kKi != 0) return std::to_string(n);
+  return n % kMi == 0 ? std::to_string(n / kMi) + "M" : std::to_string(n / kKi) + "k";
 }
 
 }  // namespace bench

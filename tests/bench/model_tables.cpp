@@ -49,7 +49,6 @@ void add_input_table() {
   };
 
   add_row("500x256/flat", Shapes(500, {256}), {.flat = true});
-
   add_row("500x251/flat", Shapes(500, {251}), {.flat = true});
   add_row("mlp", {{256, 784}, {256}, {128, 256}, {128}, {10, 128}, {10}});
   add_row("resnet50", resnet50());

@@ -27,7 +27,7 @@ fn watch(path: &Path) {
 fn build_checkout() -> PathBuf {
     // Cargo shows this only if the build fails.
     eprintln!(
-        "pkg-config finds no optstep, so it is built from source. On Debian or Ubuntu that needs:\n  \
+        "pkg-config finds no optstep, so it is built from source. On Debian that needs:\n  \
          apt install cmake g++ make pkg-config libxsimd-dev nlohmann-json3-dev libxxhash-dev"
     );
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../..");
