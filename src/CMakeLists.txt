@@ -20,8 +20,9 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   optstep_add_kernels(sse2 -march=x86-64)
-  optstep_add_kernels(avx2 -march=x86-64 -mavx2 -mfma -mf16c)
-  optstep_add_kernels(avx512 -march=x86-64 -mfma -mf16c
+  # Haswell lacks prefetchw, and runs it as a no-op.
+  optstep_add_kernels(avx2 -march=x86-64 -mavx2 -mfma -mf16c -mprfchw)
+  optstep_add_kernels(avx512 -march=x86-64 -mfma -mf16c -mprfchw
                       -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   optstep_add_kernels(neon)

@@ -68,8 +68,7 @@ void update_scattered(const Context &context, const Job &job, const Batch &batch
 
 // The hardware cannot see scattered rows coming, though it does follow a long one.
 void prefetch_rows(const Job &job, std::span<const std::size_t> rows) {
-  constexpr std::size_t kLine = 64;
-  constexpr std::size_t kMostBytes = 8 * kLine;
+  constexpr std::size_t kMostBytes = 8 * kCacheLine;
   const Storage &storage = job.tensor->storage;
   const std::size_t width = job.tensor->grid.width;
   const auto prefetch = [&](const Array &array, std::size_t count) {
@@ -78,7 +77,7 @@ void prefetch_rows(const Job &job, std::span<const std::size_t> rows) {
     const std::size_t bytes = std::min(kMostBytes, stride);
     for (const std::size_t row : rows) {
       const std::byte *start = array.at(0) + row * stride;
-      for (std::size_t i = 0; i < bytes; i += kLine) __builtin_prefetch(start + i, 1);
+      for (std::size_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(start + i, 1);
       __builtin_prefetch(start + bytes - 1, 1);
     }
     asm volatile("");  // GCC drops calls to a function that only prefetches

@@ -56,6 +56,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   static constexpr std::size_t kScalars =
       std::is_empty_v<Scalars> ? 0 : sizeof(typename R::template Scalars<std::byte>);
   static constexpr bool kWrites = ThePass == Pass::update;
+  static constexpr std::size_t kFetchAhead = 1024 / sizeof(T);
 
  public:
   [[gnu::flatten]] static void kernel(const Run &run) {
@@ -110,7 +111,10 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   }
 
   void sweep(const Run &run, std::size_t begin, std::size_t end) {
-    const auto visit = [&](std::size_t i, auto extent) { this->visit_vector(i, extent); };
+    const auto visit = [&](std::size_t i, auto extent) {
+      if (kWrites && i + kFetchAhead < end) this->prefetch(i + kFetchAhead);
+      this->visit_vector(i, extent);
+    };
 
     if constexpr (!Form::kRounds) {
       for_each_vector<T>(begin, end, visit);
@@ -129,6 +133,13 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
         if (kWrites) for_each_slot([&](auto &slot, std::size_t) { slot.close(block, to - from); });
       });
     }
+  }
+
+  // A forward pass leaves the weights in every core's cache, and each store would wait for the
+  // other copies to be given up. Kernels that round have no cycles to spare for the gradient.
+  [[gnu::always_inline]] void prefetch(std::size_t i) const {
+    params_.template prefetch<Intent::write>(i);
+    if constexpr (!Form::kRounds) grads_.template prefetch<Intent::read>(i - shift_);
   }
 
   template <class Extent>

@@ -16,6 +16,7 @@ inline constexpr std::size_t kBlock = 256;
 inline constexpr std::size_t kChunk = 4096;
 // The most elements in a vector. The library's own arrays are padded to a multiple of it.
 inline constexpr std::size_t kMaxLanes = 32;
+inline constexpr std::size_t kCacheLine = 64;
 
 constexpr std::size_t size_of(Format format) {
   switch (format) {

@@ -32,6 +32,7 @@ inline constexpr FormatSet kAllFormats =
     kCallerFormats<T> | (sizeof(T) == 8 ? 0 : set_of(Format::signed8, Format::unsigned8));
 
 enum class Rounding { nearest, stochastic };
+enum class Intent { read, write };
 
 // Rounded stores and the 8-bit formats work between open() and close() of each block.
 template <class T, FormatSet Possible>
@@ -87,6 +88,15 @@ class Stream {
       }
     }
     x.store(data_ + sizeof(T) * i, extent);
+  }
+
+  // Of a caller's array. Inlined early, since GCC drops calls to a function that only prefetches.
+  template <Intent TheIntent>
+  [[gnu::always_inline]] void prefetch(std::size_t i) const {
+    const std::size_t width = is(Format::bf16) || is(Format::f16) ? 2 : sizeof(T);
+    for (std::size_t byte = 0; byte < width * V::size; byte += kCacheLine) {
+      __builtin_prefetch(data_ + width * i + byte, TheIntent == Intent::write);
+    }
   }
 
   // What a 16-bit stream would load after storing x.
