@@ -69,14 +69,18 @@ def speedups(result, peer):
 def times_table(results):
     def cell(result, side):
         if side not in result.seconds:
-            return "could not run"
+            return "could not run" if any(side in each for each in result.failures) else "none"
         time = duration(median(result.seconds[side]))
         return time if side in OURS else f"{time}: {speedups(result, side)}"
 
     present = dict.fromkeys(side for result in results for side in result.seconds)
     sides = [side for side in OURS if side in present] + [s for s in present if s not in OURS]
-    by = "rule" if results[0].workload == "embedding" else "workload"
-    return table([by, *sides], [[getattr(r, by), *(cell(r, s) for s in sides)] for r in results])
+    varying = [by for by in ("rule", "workload") if len({getattr(r, by) for r in results}) > 1]
+    keys = varying or ["workload"]
+    rows = [
+        [", ".join(getattr(r, by) for by in keys), *(cell(r, s) for s in sides)] for r in results
+    ]
+    return table([", ".join(keys), *sides], rows)
 
 
 def lead(result, ours):
