@@ -172,7 +172,10 @@ void Optimizer::decide_parts() {
 
 double Optimizer::norm_of(const Reading *reading) const {
   // The mean of a batch that overflowed lacks the pieces from then on.
-  return reading == nullptr || accumulator_.overflowed ? NAN : reading->norm() * unscale();
+  if (reading == nullptr || accumulator_.overflowed) return NAN;
+  const double norm = reading->norm() * unscale();
+  // One NaN for all, since a checkpoint does not keep a payload and ISAs differ in the sign.
+  return std::isnan(norm) ? NAN : norm;
 }
 
 double Optimizer::grad_norm() const {

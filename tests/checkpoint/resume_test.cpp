@@ -136,6 +136,19 @@ TEST(Resume, KeepsARunThatDiverged) {
   EXPECT_TRUE(run.save() == resumed.save());
 }
 
+TEST(Resume, ReadsTheSameNormAfterANanWithAPayload) {
+  const Model model = model_of("sgd", {}, {{"dynamic_loss_scale", 1}}, {{"w", {1}}});
+  Trainer run(model);
+  const float grad = -std::nanf("0x1234");
+  opt_buffers entry = run.list()[0];
+  entry.grads = &grad;
+  entry.grad_count = 1;
+  ASSERT_OK(run.step({entry}));
+  Trainer resumed(model);
+  ASSERT_OK(resumed.load(run.save()));
+  EXPECT_TRUE(same_bits(std::vector{run.get("grad_norm")}, std::vector{resumed.get("grad_norm")}));
+}
+
 TEST(Resume, AgreesThatADenormalOptionIsZero) {
   constexpr double kDenormal = 1e-312;
   Trainer run(model_of("sgd", {{"weight_decay", kDenormal}}));
