@@ -113,6 +113,14 @@ def _point_at(param: torch.Tensor, buffers: _Buffers) -> tuple[int, object]:
     return grad.nbytes if rows is None else -1, (rows, grad)
 
 
+# A tensor's index, itself and, as last seen, its address and its gradient's size and type.
+_Entry = tuple[int, torch.Tensor, int, int, torch.dtype | None]
+
+
+def _unseen(index: int, param: torch.Tensor) -> _Entry:
+    return index, param, -1, -1, None
+
+
 class Optstep(torch.optim.Optimizer):
     """Updates CPU parameters in place with any of the library's rules.
 
@@ -133,8 +141,7 @@ class Optstep(torch.optim.Optimizer):
 
         tensors = [param for group in self.param_groups for param in group["params"]]
         self._table = (_Buffers * len(tensors))()
-        # Each tensor's index, itself, and its address and the size of its gradient when last seen.
-        self._entries = [(index, param, -1, -1) for index, param in enumerate(tensors)]
+        self._entries = [_unseen(index, param) for index, param in enumerate(tensors)]
         # The field `grads` of every tensor. This is several times as quick to write as ctypes.
         words = memoryview(self._table).cast("B").cast("P")
         word = sizeof(c_void_p)
@@ -223,20 +230,23 @@ class Optstep(torch.optim.Optimizer):
             self._write_groups()
         held = []
         grad_addresses = self._grad_addresses
-        for index, param, address, grad_bytes in self._entries:
+        for index, param, address, grad_bytes, dtype in self._entries:
             grad = param.grad
             # Usually nothing but the address of a dense gradient changes between steps.
             if (
                 grad is not None
                 and grad.is_contiguous()
                 and grad.nbytes == grad_bytes
+                and grad.dtype is dtype
                 and param.data_ptr() == address
+                and param.is_contiguous()
             ):
                 grad_addresses[index] = grad.data_ptr()
             else:
-                self._entries[index] = (index, param, -1, -1)  # in case this raises
+                self._entries[index] = _unseen(index, param)  # in case this raises
                 dense_bytes, temporaries = _point_at(param, self._table[index])
-                self._entries[index] = (index, param, param.data_ptr(), dense_bytes)
+                grad_dtype = None if grad is None else grad.dtype
+                self._entries[index] = (index, param, param.data_ptr(), dense_bytes, grad_dtype)
                 held.append(temporaries)
         if _lib.opt_step_tensors(*self._step_arguments):
             raise OptstepError(self._error.value.decode(errors="replace"))
@@ -244,7 +254,7 @@ class Optstep(torch.optim.Optimizer):
 
     def eval_params(self) -> list[torch.Tensor]:
         """The weights to evaluate or ship, such as the average that `ema_decay` keeps."""
-        weights = [param.detach().clone() for _, param, _, _ in self._entries]
+        weights = [param.detach().clone() for _, param, *_ in self._entries]
         for index, weight in enumerate(weights):
             data, count = c_void_p(weight.data_ptr()), c_size_t(weight.numel())
             where = (self._handle, c_size_t(index))

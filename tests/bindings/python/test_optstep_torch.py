@@ -164,6 +164,24 @@ def test_refuses_a_parameter_that_changed_size_or_type(change):
             train(optimizer, range(1))
 
 
+def test_refuses_a_gradient_that_changed_to_another_type_of_the_same_size():
+    (param,) = make_params(torch.bfloat16, [(70,)])
+    optimizer = Optstep([param])
+    train(optimizer, range(2))
+    param.grad.data = param.grad.half()
+    with pytest.raises(OptstepError, match="f16"):
+        optimizer.step()
+
+
+def test_refuses_a_parameter_transposed_in_place():
+    (param,) = make_params(shapes=[(2, 2)])
+    optimizer = Optstep([param])
+    train(optimizer, range(2))
+    param.data = param.data.t()
+    with pytest.raises(ValueError, match="contiguous"):
+        optimizer.step()
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_resumes_with_the_same_bits(dtype):
     def start(params):
