@@ -188,7 +188,7 @@ typedef struct opt_builder opt_builder;
 OPT_API opt_status opt_builder_create(opt_builder **out, opt_error *error);
 
 /* Adds a group: a rule with its own options and schedules. `name` is unique. A group
- * may stay empty, but a model needs a tensor. */
+ * may stay empty, with nothing for its options to act on, but a model needs a tensor. */
 OPT_API opt_status opt_builder_add_group(opt_builder *builder, const char *name, const char *rule,
                                          const opt_option *options, size_t option_count,
                                          opt_error *error);

@@ -33,10 +33,12 @@ Fault::Kind fault_of(double g, double unscale) {
                                                      : Fault::Kind::none;
 }
 
-std::size_t element_of(const Job &job, std::size_t position) {
-  if (job.sparse == nullptr) return job.tensor->storage.first + position;
+Fault fault_at(const Job &job, std::size_t position, Fault::Kind kind, double g) {
+  if (job.sparse == nullptr) return {kind, job.index, job.tensor->storage.first + position, g};
   const std::size_t width = job.tensor->grid.width;
-  return job.sparse->rows()[position / width] * width + position % width;
+  const std::size_t row = position / width;
+  return {kind, job.index, job.sparse->rows()[row] * width + position % width, g,
+          job.sparse->has_duplicate(row)};
 }
 
 }  // namespace
@@ -48,7 +50,7 @@ void Fault::raise(const Model &model) const {
   if (std::isnan(value)) fail(Status::nonfinite, where, "NaN");
   if (std::isinf(value)) {
     fail(Status::nonfinite, where, value < 0 ? "-Inf" : "Inf",
-         model.tensors()[tensor].max_sparse_rows == 0 ? "" : ", once duplicate rows are summed");
+         is_sum ? ", once duplicate rows are summed" : "");
   }
   if (kind == Kind::overflows_unscaled)
     fail(Status::nonfinite, where, value, ", which overflows once unscaled");
@@ -119,9 +121,10 @@ inline double Meter::squares_of(const Job &job) const {
       for (std::size_t i = 0; i < count; ++i) {
         const double g = tile.values.at(i);
         const double scaled = is_huge ? g * kHugeScale : 0;
-        reading.add({0,
-                     scaled * scaled,
-                     {fault_of<T>(g, unscale), job.index, element_of(job, begin + i), g}});
+        reading.huge_squares += scaled * scaled;
+        if (const Fault::Kind kind = fault_of<T>(g, unscale); kind > reading.fault.kind) {
+          reading.fault = fault_at(job, begin + i, kind, g);
+        }
       }
     });
   });

@@ -16,6 +16,7 @@ struct Fault {
   std::size_t tensor = 0;
   std::size_t element = 0;
   double value = 0;
+  bool is_sum = false;  // of duplicate sparse rows
 
   [[noreturn]] void raise(const Model &model) const;
 };

@@ -166,6 +166,8 @@ TEST_P(Sparse, BadRowsChangeNothing) {
   EXPECT_THAT(step_rows(run, {0, 1}, {1, 2, 3, kNan}), fails(OPT_ERR_NONFINITE, "table"));
   EXPECT_THAT(step_rows(run, {1, 1}, {1e19, 0, 1e19, 0}), fails(OPT_ERR_NONFINITE, "table"));
   EXPECT_THAT(step_rows(run, {1, 1}, {3e38, 0, 3e38, 0}), fails(OPT_ERR_NONFINITE, "summed"));
+  EXPECT_THAT(step_rows(run, {1, 2, 1}, {1, 1, kInf, 1, 1, 1}).message,
+              testing::EndsWith("index 4 is Inf"));
   EXPECT_TRUE(same_bits(run.snapshot(), before));
   EXPECT_OK(step_rows(run, Rows(kMostRows), std::vector<double>(2 * kMostRows)));
 
