@@ -161,6 +161,8 @@ Array plain_state(size_t n, size_t slot) {
   size_t space = array.as<char>().size();
   void *start = array.as<char>().data();
   if (std::align(kPage, kPage, start, space) != nullptr) madvise(start, space, MADV_HUGEPAGE);
+  // Lines of zeros can travel faster than others, which would flatter the limit.
+  fill_as(array.as<float>(), 0, [](float value) { return std::abs(value); });
   return array;
 }
 
