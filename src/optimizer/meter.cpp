@@ -33,12 +33,10 @@ Fault::Kind fault_of(double g, double unscale) {
                                                      : Fault::Kind::none;
 }
 
-Fault fault_at(const Job &job, std::size_t position, Fault::Kind kind, double g) {
-  if (job.sparse == nullptr) return {kind, job.index, job.tensor->storage.first + position, g};
+std::size_t element_of(const Job &job, std::size_t position) {
+  if (job.sparse == nullptr) return job.tensor->storage.first + position;
   const std::size_t width = job.tensor->grid.width;
-  const std::size_t row = position / width;
-  return {kind, job.index, job.sparse->rows()[row] * width + position % width, g,
-          job.sparse->has_duplicate(row)};
+  return job.sparse->rows()[position / width] * width + position % width;
 }
 
 }  // namespace
@@ -121,13 +119,14 @@ inline double Meter::squares_of(const Job &job) const {
       for (std::size_t i = 0; i < count; ++i) {
         const double g = tile.values.at(i);
         const double scaled = is_huge ? g * kHugeScale : 0;
-        reading.huge_squares += scaled * scaled;
-        if (const Fault::Kind kind = fault_of<T>(g, unscale); kind > reading.fault.kind) {
-          reading.fault = fault_at(job, begin + i, kind, g);
-        }
+        reading.add({0,
+                     scaled * scaled,
+                     {fault_of<T>(g, unscale), job.index, element_of(job, begin + i), g}});
       }
     });
   });
+  reading.fault.is_sum = job.sparse != nullptr &&
+                         job.sparse->has_duplicate(reading.fault.element / job.tensor->grid.width);
   return reading;
 }
 

@@ -23,9 +23,10 @@ class SparseRows {
   // In order of first appearance. The values are in the type of the arithmetic.
   [[nodiscard]] std::span<const std::size_t> rows() const { return rows_; }
   [[nodiscard]] const void *values() const { return values_.data(); }
-  // Whether the row at this place in rows() was given more than once.
-  [[nodiscard]] bool has_duplicate(std::size_t place) const {
-    return std::ranges::find(duplicates_, place, &Duplicate::row) != duplicates_.end();
+  // Whether this row of the tensor was given more than once.
+  [[nodiscard]] bool has_duplicate(std::size_t row) const {
+    return std::ranges::any_of(duplicates_,
+                               [&](const Duplicate &d) { return rows_[d.row] == row; });
   }
 
  private:
