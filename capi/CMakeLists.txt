@@ -30,7 +30,7 @@ optstep_install(optstep
   LIBS_PRIVATE ${runtime_flags})
 
 if(OPTSTEP_MPI)
-  add_library(optstep_mpi_objects OBJECT mpi.cpp ${PROJECT_SOURCE_DIR}/src/mpi/communicator.cpp)
+  add_library(optstep_mpi_objects OBJECT mpi.cpp ${PROJECT_SOURCE_DIR}/src/shard/mpi_transport.cpp)
   optstep_library_options(optstep_mpi_objects)
   target_include_directories(optstep_mpi_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_compile_definitions(optstep_mpi_objects PRIVATE OPTSTEP_VERSION="${PROJECT_VERSION}")

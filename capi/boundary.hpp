@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.hpp"
 #include "checkpoint/match.hpp"
-#include "optimizer/error.hpp"
-#include "optimizer/optimizer.hpp"
-#include "simd/float_mode.hpp"
+#include "optimizer.hpp"
+#include "platform/float_mode.hpp"
 
 struct opt_optimizer {
   optstep::Optimizer core;

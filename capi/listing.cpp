@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "optimizer/rule_info.hpp"
-#include "optimizer/settings.hpp"
-#include "simd/float_mode.hpp"
+#include "model/rule_info.hpp"
+#include "model/settings.hpp"
+#include "platform/float_mode.hpp"
 
 #define OPTSTEP_QUOTE(text) #text
 #define OPTSTEP_VERSION(major, minor, patch) \

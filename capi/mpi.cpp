@@ -5,8 +5,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "mpi/communicator.hpp"
 #include "shard.hpp"
+#include "shard/mpi_transport.hpp"
 
 namespace {
 

@@ -31,9 +31,9 @@ else()
 endif()
 
 add_library(optstep_core OBJECT
+  base/error.cpp
   checkpoint/checkpoint.cpp
   checkpoint/fields.cpp
-  checkpoint/file.cpp
   checkpoint/manifest.cpp
   checkpoint/match.cpp
   checkpoint/rebuild.cpp
@@ -41,43 +41,43 @@ add_library(optstep_core OBJECT
   checkpoint/snapshot.cpp
   checkpoint/staging.cpp
   checkpoint/transfer.cpp
-  optimizer/accumulator.cpp
-  optimizer/arena.cpp
-  optimizer/binder.cpp
-  optimizer/blas.cpp
-  optimizer/buffers.cpp
-  optimizer/cohort.cpp
-  optimizer/convert.cpp
-  optimizer/error.cpp
-  optimizer/factors.cpp
-  optimizer/group.cpp
-  optimizer/meter.cpp
-  optimizer/model.cpp
-  optimizer/newton_schulz.cpp
-  optimizer/optimizer.cpp
-  optimizer/options.cpp
-  optimizer/passes.cpp
-  optimizer/row_passes.cpp
-  optimizer/rule_info.cpp
-  optimizer/schedule.cpp
-  optimizer/settings.cpp
-  optimizer/sparse_rows.cpp
-  optimizer/state.cpp
-  optimizer/step.cpp
-  optimizer/store.cpp
-  optimizer/team.cpp
-  optimizer/updater.cpp
+  linalg/blas.cpp
+  linalg/newton_schulz.cpp
+  model/group.cpp
+  model/model.cpp
+  model/options.cpp
+  model/rule_info.cpp
+  model/schedule.cpp
+  model/settings.cpp
+  optimizer.cpp
+  optimizer_state.cpp
+  optimizer_step.cpp
+  platform/arena.cpp
+  platform/file.cpp
+  platform/team.cpp
+  schemes/factors.cpp
+  schemes/passes.cpp
+  schemes/row_passes.cpp
   shard/checkpoint.cpp
   shard/council.cpp
   shard/exchange.cpp
   shard/likeness.cpp
   shard/plan.cpp
   shard/shard.cpp
-  simd/dispatch.cpp)
+  simd/dispatch.cpp
+  state/convert.cpp
+  state/store.cpp
+  step/accumulator.cpp
+  step/binder.cpp
+  step/buffers.cpp
+  step/cohort.cpp
+  step/meter.cpp
+  step/sparse_rows.cpp
+  step/updater.cpp)
 optstep_library_options(optstep_core)
 target_link_libraries(optstep_core PRIVATE optstep_dependencies)
 # Packing a step's scalars into vectors stalls on the stores just made: a third of a small step.
-set_source_files_properties(optimizer/cohort.cpp optimizer/rule_info.cpp optimizer/updater.cpp
+set_source_files_properties(step/cohort.cpp model/rule_info.cpp step/updater.cpp
   PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} optstep_core PARENT_SCOPE)

@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "checkpoint/file.hpp"
 #include "checkpoint/snapshot.hpp"
 #include "checkpoint/staging.hpp"
+#include "platform/file.hpp"
 
 namespace optstep::checkpoint {
 namespace {

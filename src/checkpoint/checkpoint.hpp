@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "checkpoint/match.hpp"
-#include "optimizer/optimizer.hpp"
+#include "optimizer.hpp"
 
 namespace optstep::checkpoint {
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "checkpoint/safetensors.hpp"
-#include "optimizer/model.hpp"
+#include "model/model.hpp"
 
 namespace optstep::checkpoint {
 namespace {

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "optimizer/error.hpp"
+#include "base/error.hpp"
 
 namespace optstep::checkpoint {
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <cfloat>
 
+#include "base/hash.hpp"
 #include "checkpoint/fields.hpp"
-#include "optimizer/hash.hpp"
 
 namespace optstep::checkpoint {
 namespace {

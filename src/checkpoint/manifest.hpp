@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "checkpoint/safetensors.hpp"
-#include "optimizer/optimizer.hpp"
+#include "optimizer.hpp"
 
 namespace optstep::checkpoint {
 

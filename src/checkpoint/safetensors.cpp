@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/fields.hpp"
-#include "optimizer/model.hpp"
+#include "model/model.hpp"
 
 namespace optstep::checkpoint {
 namespace {

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "checkpoint/io.hpp"
-#include "optimizer/error.hpp"
+#include "base/error.hpp"
+#include "base/io.hpp"
 
 namespace optstep::checkpoint {
 

@@ -6,7 +6,7 @@
 
 #include "checkpoint/manifest.hpp"
 #include "checkpoint/transfer.hpp"
-#include "optimizer/optimizer.hpp"
+#include "optimizer.hpp"
 
 namespace optstep::checkpoint {
 

@@ -7,7 +7,7 @@
 
 #include "checkpoint/match.hpp"
 #include "checkpoint/transfer.hpp"
-#include "optimizer/arena.hpp"
+#include "platform/arena.hpp"
 
 namespace optstep::checkpoint {
 

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <tuple>
 
-#include "optimizer/convert.hpp"
-#include "optimizer/hash.hpp"
+#include "base/hash.hpp"
+#include "state/convert.hpp"
 
 namespace optstep::checkpoint {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "checkpoint/io.hpp"
+#include "base/io.hpp"
 #include "checkpoint/manifest.hpp"
 
 namespace optstep::checkpoint {

@@ -15,7 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "rules/option.hpp"
+#include "model/option.hpp"
 
 namespace optstep {
 

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.hpp"
-#include "checkpoint/file.hpp"
 #include "checkpoint/snapshot.hpp"
 #include "checkpoint/staging.hpp"
+#include "platform/file.hpp"
 #include "shard/shard.hpp"
 
 namespace optstep {

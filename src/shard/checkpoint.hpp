@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "checkpoint/match.hpp"
-#include "optimizer/optimizer.hpp"
+#include "optimizer.hpp"
 
 namespace optstep {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "optimizer/error.hpp"
+#include "base/error.hpp"
 #include "shard/ranks.hpp"
 
 namespace optstep {

@@ -6,10 +6,10 @@
 #include <span>
 #include <vector>
 
-#include "optimizer/arena.hpp"
-#include "optimizer/job.hpp"
+#include "platform/arena.hpp"
 #include "shard/plan.hpp"
 #include "shard/ranks.hpp"
+#include "step/job.hpp"
 
 namespace optstep {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <type_traits>
 
-#include "optimizer/hash.hpp"
+#include "base/hash.hpp"
 
 namespace optstep {
 namespace {

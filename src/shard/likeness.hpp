@@ -5,7 +5,7 @@
 #include <string_view>
 #include <variant>
 
-#include "optimizer/optimizer.hpp"
+#include "optimizer.hpp"
 #include "shard/council.hpp"
 
 namespace optstep {

@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "optimizer/store.hpp"
+#include "state/store.hpp"
 
 namespace optstep {
 namespace {

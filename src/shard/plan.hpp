@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "optimizer/model.hpp"
+#include "model/model.hpp"
 
 namespace optstep {
 

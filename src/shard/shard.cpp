@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "optimizer/convert.hpp"
+#include "state/convert.hpp"
 
 namespace optstep {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "optimizer/optimizer.hpp"
+#include "optimizer.hpp"
 #include "shard/council.hpp"
 #include "shard/exchange.hpp"
 #include "shard/likeness.hpp"

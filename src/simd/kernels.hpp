@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "base/format.hpp"
 #include "rules/list.hpp"
-#include "simd/format.hpp"
 
 namespace optstep {
 

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/format.hpp"
 #include "simd/byte_codes.hpp"
-#include "simd/format.hpp"
 #include "simd/rounding.hpp"
 #include "simd/vector.hpp"
 

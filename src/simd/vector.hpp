@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "simd/format.hpp"
+#include "base/format.hpp"
 #include "simd/shim.hpp"
 
 namespace optstep::OPTSTEP_ISA {

@@ -1,0 +1,106 @@
+#include "model/group.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.hpp"
+
+namespace optstep {
+
+Group::Group(std::string name, const RuleInfo &rule, std::span<const Choice> choices)
+    : rule_(&rule),
+      first_common_(rule.options.size() - GroupOptions::options.size()),
+      values_(choose(rule.options, choices, rule.name, precision_)),
+      name_(std::move(name)) {
+  check_agreement(values_);
+  for (std::size_t i = 0; i < rule.options.size(); ++i) has_slots_for_[i] = values_[i] != 0;
+}
+
+void Group::admit_tensor(Precision precision) {
+  if (precision == Precision::f64 || precision == precision_) return;
+  for (std::size_t i = 0; i < rule_->options.size(); ++i)
+    check_range(rule_->options[i], values_[i], precision);
+  precision_ = precision;
+}
+
+double Group::value_of(std::string_view name) const {
+  return values_[find_option(rule_->options, name).value()];
+}
+
+bool Group::has_slot(const Slot &slot, std::size_t rank) const {
+  const auto is_on = [&](const char *name) {
+    return has_slots_for_[find_option(rule_->options, name).value()];
+  };
+  if (slot.rank != Slot::Rank::any && (slot.rank == Slot::Rank::matrix) != (rank >= 2))
+    return false;
+  return (slot.with == nullptr || is_on(slot.with)) &&
+         (slot.without == nullptr || !is_on(slot.without));
+}
+
+bool Group::has_slots_that_need(std::string_view option) const {
+  return std::ranges::any_of(rule_->slots, [&](const Slot &slot) {
+    return slot.with != nullptr && slot.with == option &&
+           has_slots_for_[find_option(rule_->options, option).value()];
+  });
+}
+
+void Group::check_set(std::size_t option, double value) const {
+  check_settable(rule_->options[option]);
+  check_range(rule_->options[option], value, precision_);
+  if (value != 0) check_slots_for(option);
+  check_scheduled_range(option, value, schedules_[option].get());
+  OptionValues values = values_;
+  values[option] = value;
+  check_agreement(values);
+}
+
+void Group::check_schedule(std::size_t option, const Schedule *schedule) const {
+  if (rule_->options[option].access != Access::schedulable) {
+    fail(Status::value, rule_->options[option].name, " of ", rule_->name,
+         " cannot follow a schedule; lr, weight_decay, momentum and beta1 can, where settable");
+  }
+  if (schedule != nullptr) check_slots_for(option);
+  check_scheduled_range(option, values_[option], schedule);
+}
+
+void Group::set_schedule(std::size_t option, SharedSchedule schedule) noexcept {
+  schedules_[option] = std::move(schedule);
+  is_scheduled_ = std::ranges::any_of(schedules_, [](const auto &s) { return s != nullptr; });
+}
+
+OptionValues Group::scheduled_values(std::uint64_t steps_taken) const {
+  OptionValues values = values_;
+  for (std::size_t i = 0; i < first_common_; ++i) {
+    if (schedules_[i]) values[i] *= schedules_[i]->multiplier(steps_taken);
+  }
+  return values;
+}
+
+void Group::check_agreement(const OptionValues &values) const {
+  if (const char *why = rule_->contradiction(values)) fail(Status::value, rule_->name, ": ", why);
+}
+
+void Group::check_slots_for(std::size_t option) const {
+  if (has_slots_for_[option]) return;
+  const std::string_view name = rule_->options[option].name;
+  for (const Slot &slot : rule_->slots) {
+    if (slot.with != nullptr && slot.with == name) {
+      fail(Status::value, name, " needs the state ", slot.name, ", which group ", Quoted{name_},
+           " lacks; create it with ", name, " above 0");
+    }
+  }
+}
+
+void Group::check_scheduled_range(std::size_t option, double value,
+                                  const Schedule *schedule) const {
+  if (schedule == nullptr) return;
+  const Option &spec = rule_->options[option];
+  for (const double multiplier : {schedule->least(), schedule->greatest()}) {
+    if (!accepts(spec.range, value * multiplier, precision_)) {
+      fail(Status::value, "the schedule takes ", spec.name, " from ", value, " to ",
+           value * multiplier, ", but it must be ", describe(spec.range, precision_));
+    }
+  }
+}
+
+}  // namespace optstep

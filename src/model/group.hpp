@@ -1,0 +1,70 @@
+// A rule with its options and their schedules.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "model/options.hpp"
+#include "model/rule_info.hpp"
+#include "model/schedule.hpp"
+
+namespace optstep {
+
+class Group {
+ public:
+  using SharedSchedule = std::shared_ptr<const Schedule>;
+
+  // Options are checked for double arithmetic, until the group admits a tensor that uses float.
+  Group(std::string name, const RuleInfo &rule, std::span<const Choice> choices);
+  void admit_tensor(Precision precision);
+
+  [[nodiscard]] const std::string &name() const { return name_; }
+  [[nodiscard]] const RuleInfo &rule() const { return *rule_; }
+  [[nodiscard]] const OptionValues &values() const { return values_; }
+
+  // One of the options that every group has.
+  double operator[](OptionName<GroupOptions> name) const {
+    return values_[first_common_ + name.index];
+  }
+  // One that the group is known to have.
+  [[nodiscard]] double value_of(std::string_view name) const;
+
+  // Whether a tensor of this rank has the slot. That is settled at creation: momentum that has
+  // since been set to 0 keeps its buffer.
+  [[nodiscard]] bool has_slot(const Slot &slot, std::size_t rank) const;
+  // For a group that is yet to be given state: has the slots that this option needs when not 0.
+  void reserve_slots_for(std::size_t option) { has_slots_for_.set(option); }
+  // Whether there is a slot that exists only for the sake of this option.
+  [[nodiscard]] bool has_slots_that_need(std::string_view option) const;
+
+  // Each change is checked and made apart, so that several groups change together or not at all.
+  void check_set(std::size_t option, double value) const;
+  void set(std::size_t option, double value) noexcept { values_[option] = flushed(value); }
+  void check_schedule(std::size_t option, const Schedule *schedule) const;
+  void set_schedule(std::size_t option, SharedSchedule schedule) noexcept;
+
+  [[nodiscard]] const SharedSchedule &schedule(std::size_t option) const {
+    return schedules_[option];
+  }
+  [[nodiscard]] bool is_scheduled() const { return is_scheduled_; }
+  [[nodiscard]] OptionValues scheduled_values(std::uint64_t steps_taken) const;
+
+ private:
+  void check_agreement(const OptionValues &values) const;
+  void check_slots_for(std::size_t option) const;
+  void check_scheduled_range(std::size_t option, double value, const Schedule *schedule) const;
+
+  const RuleInfo *rule_;
+  std::size_t first_common_;
+  bool is_scheduled_ = false;
+  Precision precision_ = Precision::f64;
+  OptionValues values_;
+  std::bitset<kMaxOptions> has_slots_for_;
+  std::array<SharedSchedule, kMaxOptions> schedules_;
+  std::string name_;
+};
+
+}  // namespace optstep

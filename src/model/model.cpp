@@ -1,0 +1,209 @@
+#include "model/model.hpp"
+
+#include <algorithm>
+#include <climits>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/error.hpp"
+#include "linalg/blas.hpp"
+
+namespace optstep {
+namespace {
+
+template <class Index>
+void check_new_name(std::string_view kind, std::string_view name, const Index &index) {
+  if (name.empty() || name.size() > Model::kMaxNameBytes) {
+    fail(Status::argument, "a ", kind, "'s name must have 1 to ", Model::kMaxNameBytes,
+         " bytes, not ", name.size());
+  }
+  check_utf8(concatenate("a ", kind, "'s name"), name);
+  if (index.contains(name)) fail(Status::argument, "there is already a ", kind, " ", Quoted{name});
+}
+
+template <class Index>
+std::size_t find(std::string_view kind, std::string_view name, const Index &index) {
+  if (const auto found = index.find(name); found != index.end()) return found->second;
+  fail_unknown_key(kind, name, index);
+}
+
+// Adds to both or to neither.
+template <class Item, class Index>
+void insert(std::string_view name, Item item, std::vector<Item> &items, Index &index) {
+  if (items.size() == items.capacity()) items.reserve(2 * items.size() + 1);
+  index.emplace(name, items.size());
+  items.push_back(std::move(item));
+}
+
+template <class... Parts>
+void require(bool holds, Status status, std::string_view tensor, const Parts &...parts) {
+  if (!holds) fail(status, "tensor ", Quoted{tensor}, ": ", parts...);
+}
+
+std::size_t count_elements(const TensorRequest &request, std::size_t room) {
+  require(request.shape.size() <= Model::kMaxRank, Status::argument, request.name,
+          "the rank must be at most ", Model::kMaxRank, ", not ", request.shape.size());
+  std::size_t size = 1;
+  std::size_t bound = 1;  // an extent of 0 does not excuse the others
+  for (const std::size_t extent : request.shape) {
+    require(extent <= room / bound, Status::argument, request.name,
+            "a model may have at most 2^48 elements");
+    bound *= std::max<std::size_t>(extent, 1);
+    size *= extent;
+  }
+  return size;
+}
+
+void check_formats(const TensorSpec &tensor, const Group &group) {
+  for (const Format format : {tensor.param_format, tensor.grad_format}) {
+    require(format >= Format::f32 && format <= Format::f16, Status::argument, tensor.name,
+            "unknown type ", static_cast<std::int32_t>(format));
+  }
+  require(arithmetic_of(tensor.param_format) == arithmetic_of(tensor.grad_format),
+          Status::unsupported, tensor.name, tensor.param_format, " parameters cannot take ",
+          tensor.grad_format, " gradients; f64 goes with f64 alone");
+  require(tensor.param_format != Format::f64 || group["state_bits"] == 32, Status::unsupported,
+          tensor.name, "f64 parameters have f64 state, so state_bits must be left at 32");
+}
+
+void check_matrix(const TensorSpec &tensor, const RuleInfo &rule) {
+  require(tensor.shape.size() >= 2, Status::unsupported, tensor.name, rule.name,
+          " needs a matrix, but the rank is ", tensor.shape.size(),
+          "; describe matrices with a builder, and put the rest in an adamw group");
+  require(tensor.size <= INT_MAX, Status::unsupported, tensor.name, rule.name,
+          " takes at most 2^31 - 1 elements in a tensor");
+}
+
+void check_sparse(const TensorSpec &tensor, const Group &group) {
+  const auto refuse_if = [&](bool is_refused, const auto &...what) {
+    require(!is_refused, Status::unsupported, tensor.name, "sparse rows cannot be combined with ",
+            what...);
+  };
+  const RuleInfo &rule = group.rule();
+  refuse_if(tensor.shape.empty(), "rank 0");
+  refuse_if(!rule.takes_sparse_rows, rule.name,
+            "; use sgd, adagrad, rowwise_adagrad, adam or adamw");
+  refuse_if(group.has_slots_that_need("momentum"), "momentum");
+  refuse_if(group["state_bits"] == 8, "state_bits 8");
+  require(tensor.max_sparse_rows <= INT_MAX, Status::argument, tensor.name,
+          "max_sparse_rows must be below 2^31, not ", tensor.max_sparse_rows);
+}
+
+// Fails unless the group can serve the tensor.
+void fit(Group &group, const TensorSpec &tensor) {
+  check_formats(tensor, group);
+  if (group.rule().scope == Scope::matrix) check_matrix(tensor, group.rule());
+  if (tensor.max_sparse_rows != 0) check_sparse(tensor, group);
+  group.admit_tensor(tensor.param_format == Format::f64 ? Precision::f64 : Precision::f32);
+}
+
+bool has_narrow_slot(const TensorSpec &tensor, const Group &group) {
+  return std::ranges::any_of(group.rule().slots, [&](const Slot &slot) {
+    return slot.min_bits < 32 && group.has_slot(slot, tensor.shape.size());
+  });
+}
+
+}  // namespace
+
+void check_utf8(std::string_view what, std::string_view text) {
+  try {
+    static_cast<void>(nlohmann::json(text).dump());
+  } catch (const nlohmann::json::type_error &) {
+    fail(Status::argument, what, " is not valid UTF-8");
+  }
+}
+
+void Model::add_group(std::string_view name, std::string_view rule,
+                      std::span<const Choice> choices) {
+  check_new_name("group", name, group_index_);
+  for (const Choice &choice : choices) {
+    if (find_option(Settings::options, choice.name)) {
+      fail(Status::name, choice.name, " is an option of the handle, not of a group");
+    }
+  }
+  Group group(std::string(name), find_rule(rule), choices);
+  if (group.rule().scope == Scope::matrix) {
+    if (const std::string why = load_blas(); !why.empty()) fail(Status::unsupported, why);
+  }
+  insert(name, std::move(group), groups_, group_index_);
+}
+
+void Model::add_tensor(const TensorRequest &request) {
+  check_new_name("tensor", request.name, tensor_index_);
+  require(!groups_.empty(), Status::sequence, request.name, "add a group first");
+  require(request.layout == 0 || request.layout == 1, Status::argument, request.name,
+          "unknown layout ", request.layout);
+  const std::size_t size =
+      count_elements(request, kMaxElements - std::min(elements_, kMaxElements));
+  TensorSpec tensor{
+      .name = std::string(request.name),
+      .group = request.group == nullptr ? groups_.size() - 1 : find_group(request.group),
+      .shape = {request.shape.begin(), request.shape.end()},
+      .is_column_major = request.layout == 1,
+      .param_format = request.param_format,
+      .grad_format = request.grad_format,
+      .max_sparse_rows = request.max_sparse_rows,
+      .size = size};
+  if (tensor.is_column_major) std::ranges::reverse(tensor.shape);
+
+  const std::size_t group_index = tensor.group;
+  Group group = groups_[group_index];
+  fit(group, tensor);
+
+  insert(request.name, std::move(tensor), tensors_, tensor_index_);
+  groups_[group_index] = std::move(group);
+  elements_ += size;
+}
+
+void Model::refit_groups() {
+  for (const TensorSpec &tensor : tensors_) fit(groups_[tensor.group], tensor);
+}
+
+void Model::check_complete(const Settings &settings) const {
+  if (tensors_.empty()) fail(Status::sequence, "add a tensor before building");
+  // An option must have an effect on some tensor of its group, unless the group is empty.
+  struct Uses {
+    bool any = false;
+    bool master = false;
+    bool narrow_slot = false;
+  };
+  std::vector<Uses> uses(groups_.size());
+  for (const TensorSpec &tensor : tensors_) {
+    Uses &use = uses[tensor.group];
+    use = {true, use.master || size_of(tensor.param_format) == 2,
+           use.narrow_slot || has_narrow_slot(tensor, groups_[tensor.group])};
+    require(tensor.max_sparse_rows == 0 || !(settings.averages() || settings["accumulate"] != 0),
+            Status::unsupported, tensor.name, "sparse rows cannot be combined with ",
+            settings.averages() ? "averaging (ema_decay or swa)" : "accumulate");
+  }
+  for (std::size_t i = 0; i < groups_.size(); ++i) {
+    if (!uses[i].any) continue;
+    const Quoted name{groups_[i].name()};
+    if (groups_[i]["master_weights"] != 0 && !uses[i].master) {
+      fail(Status::value, "master_weights needs a bf16 or f16 tensor, and group ", name,
+           " has none");
+    }
+    if (groups_[i]["state_bits"] != 32 && !uses[i].narrow_slot) {
+      fail(Status::value, "state_bits must be 32 in group ", name, ": ", groups_[i].rule().name,
+           " has no state there that can be narrowed");
+    }
+  }
+}
+
+std::size_t Model::find_group(std::string_view name) const {
+  return find("group", name, group_index_);
+}
+
+std::size_t Model::find_tensor(std::string_view name) const {
+  return find("tensor", name, tensor_index_);
+}
+
+void Model::check_tensor(std::size_t index) const {
+  if (index == kAllTensors)
+    fail(Status::argument, "this call takes one tensor, not OPT_ALL_TENSORS");
+  if (index >= tensors_.size()) {
+    fail(Status::argument, "there is no tensor ", index, "; the handle has ", tensors_.size());
+  }
+}
+
+}  // namespace optstep

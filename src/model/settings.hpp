@@ -1,0 +1,82 @@
+// The options of a handle as a whole.
+#pragma once
+
+#include <array>
+#include <limits>
+#include <span>
+
+#include "linalg/blas.hpp"
+#include "model/options.hpp"
+#include "platform/team.hpp"
+
+namespace optstep {
+
+class Settings {
+ public:
+  static constexpr Range kScale{.min = 1 / kLarge, .max = kLarge};
+  static constexpr Range kMeasured{.min = 0, .max = std::numeric_limits<double>::infinity()};
+  static constexpr std::array options{
+      Option{"threads",
+             0,
+             {.min = 0, .max = 1024, .integer = true},
+             "the most threads in a step; 0 leaves it to OpenMP"},
+      Option{"check_finite", 1, kSwitch, "read the gradient first and refuse NaN and Inf"},
+      Option{"clip_norm", 0, kPositiveOrZero, "the most that the gradient's norm may be; 0 is off"},
+      Option{"clip_value", 0, kPositiveOrZero, "the most that any |g| may be; 0 is off"},
+      Option{"ema_decay", 0, kBelowOne, "decay of a moving average of the weights; 0 is off"},
+      Option{"swa", 0, kSwitch, "keep the equal-weight average of the weights",
+             Access::creation_only},
+      Option{"average_start", 0, kCount, "steps taken before averaging begins"},
+      Option{"accumulate", 0, kSwitch, "keep room to accumulate gradients", Access::creation_only},
+      Option{"loss_scale", 1, kScale, "what the loss was multiplied by; 65536 at first if dynamic"},
+      Option{"dynamic_loss_scale", 0, kSwitch, "skip steps that overflow, and adapt loss_scale",
+             Access::creation_only},
+      Option{"loss_scale_growth", 2, kAboveOne, "multiplies a dynamic scale after a good interval"},
+      Option{"loss_scale_backoff", 0.5, kInsideUnit, "multiplies a dynamic scale on overflow"},
+      Option{"loss_scale_interval",
+             2000,
+             {.min = 1, .max = kMaxCount, .integer = true},
+             "steps without overflow after which a dynamic scale grows"},
+      Option{"seed", 0, kCount, "seed of stochastic rounding"},
+      Option{"step", 0, kCount, "steps taken", Access::read_only},
+      Option{"grad_norm", 0, kMeasured,
+             "the last gradient's norm before clipping; NaN if unmeasured", Access::read_only},
+      Option{"skipped", 0, kSwitch, "whether an overflow skipped the last step", Access::read_only},
+      Option{"state_bytes", 0, kCount, "bytes of state", Access::read_only}};
+  using Name = OptionName<Settings>;
+
+  explicit Settings(std::span<const Choice> choices);
+
+  double operator[](Name name) const { return values_[name.index]; }
+  [[nodiscard]] const OptionValues &values() const { return values_; }
+  void set(std::size_t option, double value);
+
+  // Whether tensors have an average. That is settled at creation, though ema_decay may go to 0.
+  [[nodiscard]] bool averages() const { return averages_; }
+  // For settings that are yet to be given state.
+  void reserve_average() { averages_ = true; }
+
+  [[nodiscard]] Team team() const {
+    // After a step OpenMP's threads spin for milliseconds, on cores that the other pool then needs.
+    constexpr std::size_t kWorthTheClash = std::size_t{1} << 23U;
+    const auto threads = static_cast<int>((*this)["threads"]);
+    return threads == 0 && has_rival_pool_ ? Team(0, kWorthTheClash) : Team(threads);
+  }
+  [[nodiscard]] bool clips() const {
+    return (*this)["clip_norm"] != 0 || (*this)["clip_value"] != 0;
+  }
+  // Whether a step reads the gradient before it updates.
+  [[nodiscard]] bool measures() const {
+    return (*this)["check_finite"] != 0 || (*this)["clip_norm"] != 0 ||
+           (*this)["dynamic_loss_scale"] != 0;
+  }
+
+ private:
+  void check_has_effect(std::size_t option, double value) const;
+
+  OptionValues values_;
+  bool averages_;
+  bool has_rival_pool_ = host_runs_blas_pool();
+};
+
+}  // namespace optstep

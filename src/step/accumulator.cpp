@@ -1,0 +1,34 @@
+#include "step/accumulator.hpp"
+
+namespace optstep {
+
+void Accumulator::add(const Context &context, const JobList &piece, double piece_weight,
+                      double unscale) noexcept {
+  weight += piece_weight;
+  const double rate = piece_weight / weight;
+  const auto move = [&](std::size_t index, const Job *job, std::size_t begin, std::size_t count) {
+    const Array &mean = context.tensors[index].accumulated;
+    in_arithmetic_of(mean.format, [&]<class T>(T) {
+      context.kernels.in<T>().move_mean(static_cast<T *>(mean.data) + begin,
+                                        job == nullptr ? nullptr : job->grads_at(begin),
+                                        context.tensors[index].grad_format, count,
+                                        static_cast<T>(unscale), static_cast<T>(rate), !has(index));
+    });
+  };
+  for_each_piece(piece, kReading, context.team,
+                 [&](const Job &job, std::size_t begin, std::size_t count) {
+                   move(job.index, &job, begin, count);
+                 });
+
+  auto job = piece.jobs.begin();
+  for (std::size_t index = 0; index < touched.size(); ++index) {
+    if (job != piece.jobs.end() && job->index == index) {
+      touched[index] = true;
+      ++job;
+    } else if (has(index)) {
+      move(index, nullptr, 0, context.tensors[index].size);  // a missing gradient is zero
+    }
+  }
+}
+
+}  // namespace optstep

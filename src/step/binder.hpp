@@ -1,0 +1,66 @@
+// Turns the caller's buffers into jobs, refusing whatever a step could trip over.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <type_traits>
+#include <vector>
+
+#include "step/accumulator.hpp"
+#include "step/buffers.hpp"
+#include "step/job.hpp"
+#include "step/sparse_rows.hpp"
+
+namespace optstep {
+
+class Binder {
+ public:
+  // `tensors` may be empty if the model has no sparse rows.
+  Binder(const Model &model, std::span<const Tensor> tensors);
+
+  // The jobs last until the next call. With `accumulated`, its gradients stand in for the caller's.
+  const JobList &bind(const Context &context, const BufferList &list, Use use,
+                      const Accumulator *accumulated) {
+    return may_repeat(list, use, accumulated) && is_last(list)
+               ? list_
+               : bind_anew(context, list, use, accumulated);
+  }
+  const JobList &bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
+                          Use use, const Accumulator *accumulated);
+
+  // For when a group freezes or thaws.
+  void forget() noexcept { last_.clear(); }
+
+ private:
+  struct Request;
+
+  [[nodiscard]] bool may_repeat(const BufferList &list, Use use,
+                                const Accumulator *accumulated) const {
+    return use == Use::both && accumulated == nullptr && sparse_.empty() &&
+           list.stride == sizeof(Buffers);
+  }
+  [[nodiscard]] bool is_last(const BufferList &list) const {
+    static_assert(std::has_unique_object_representations_v<Buffers>);
+    return !last_.empty() && list.count == last_.size() &&
+           std::memcmp(list.data, last_.data(), list.count * sizeof(Buffers)) == 0;
+  }
+  Request begin(const Context &context, Use use, const Accumulator *accumulated);
+  const JobList &bind_anew(const Context &context, const BufferList &list, Use use,
+                           const Accumulator *accumulated);
+  void add(Request &request, std::size_t index, const Buffers &buffers);
+  void gather_rows(const Context &context, Job &job, const Buffers &buffers);
+  void append(Job &job);
+  void check_untied(const Model &model, std::span<const Job> jobs);
+
+  std::vector<Job> jobs_;
+  JobList list_{};
+  // The buffers that list_ was made from, if it would be made the same again. Most callers pass the
+  // same ones at each step, and jobs left as they are stay in the other threads' caches.
+  std::vector<Buffers> last_;
+  std::vector<std::uint32_t> by_address_;  // of the jobs; it seldom changes from step to step
+  std::map<std::size_t, SparseRows> sparse_;
+};
+
+}  // namespace optstep
