@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <numeric>
 
-#include "mpi/communicator.hpp"
 #include "shard.hpp"
+#include "shard/mpi_transport.hpp"
 #include "support/random.hpp"
 
 namespace optstep::test {
