@@ -20,6 +20,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+include(cmake/Isas.cmake)
 include(cmake/CompileOptions.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Libraries.cmake)

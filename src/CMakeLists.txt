@@ -18,17 +18,13 @@ function(optstep_add_kernels isa)
   set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} ${target} PARENT_SCOPE)
 endfunction()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  optstep_add_kernels(sse2 -march=x86-64)
-  # Haswell lacks prefetchw, and runs it as a no-op.
-  optstep_add_kernels(avx2 -march=x86-64 -mavx2 -mfma -mf16c -mprfchw)
-  optstep_add_kernels(avx512 -march=x86-64 -mfma -mf16c -mprfchw
-                      -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-  optstep_add_kernels(neon)
-else()
-  message(FATAL_ERROR "optstep runs on x86-64 and aarch64, not on ${CMAKE_SYSTEM_PROCESSOR}")
-endif()
+foreach(isa IN LISTS OPTSTEP_BUILT_ISAS)
+  optstep_add_kernels(${isa} ${OPTSTEP_ISA_FLAGS_${isa}})
+endforeach()
+list(TRANSFORM OPTSTEP_BUILT_ISAS REPLACE ".+" "OPTSTEP_EACH(\\0)" OUTPUT_VARIABLE each_isa)
+list(JOIN each_isa "" each_isa)
+set_property(SOURCE simd/dispatch.cpp APPEND PROPERTY COMPILE_DEFINITIONS
+             "OPTSTEP_BUILT_ISAS=${each_isa}")
 
 add_library(optstep_core OBJECT
   base/error.cpp
@@ -53,6 +49,8 @@ add_library(optstep_core OBJECT
   optimizer_state.cpp
   optimizer_step.cpp
   platform/arena.cpp
+  platform/blas_pool.cpp
+  platform/cpu.cpp
   platform/file.cpp
   platform/team.cpp
   schemes/factors.cpp

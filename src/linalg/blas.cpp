@@ -124,12 +124,6 @@ std::string load_blas() {
   return {};
 }
 
-bool host_runs_blas_pool() {
-  // Once, since a failed look-up allocates its message.
-  static const ThreadCount pool = pool_of(RTLD_DEFAULT);
-  return pool.get != nullptr && pool.get() > 1;
-}
-
 SerialBlas::SerialBlas() : openmp_threads_(blas.openmp.exchange(1)) {
   const std::lock_guard pass(entry);
   const std::lock_guard lock(mutex);

@@ -10,9 +10,6 @@ namespace optstep {
 // Returns an empty string, or why it could not. The rest of this file needs it to have succeeded.
 std::string load_blas();
 
-// Whether the program links an OpenBLAS that runs several threads of its own, outside OpenMP.
-bool host_runs_blas_pool();
-
 // While this lives, BLAS calls from this thread run on this thread alone. We divide the products
 // among our own threads: a second pool would fight them for the cores, and allocates as it works.
 // OpenBLAS has one thread count for the process, which the last of these to end puts back.

@@ -5,8 +5,8 @@
 #include <limits>
 #include <span>
 
-#include "linalg/blas.hpp"
 #include "model/options.hpp"
+#include "platform/blas_pool.hpp"
 #include "platform/team.hpp"
 
 namespace optstep {

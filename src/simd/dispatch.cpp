@@ -1,74 +1,66 @@
-#include <strings.h>
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
+// Chooses among the kernel tables that were built. The build lists them, best last, in
+// OPTSTEP_BUILT_ISAS, as OPTSTEP_EACH(sse2) OPTSTEP_EACH(avx2).
 #include <algorithm>
 #include <array>
+#include <string>
+#include <string_view>
 
+#include "base/error.hpp"
+#include "platform/cpu.hpp"
 #include "simd/kernels.hpp"
 
 namespace optstep {
 
-#if defined(__x86_64__)
-namespace sse2 {
-extern const Kernels kTable;
-}
-namespace avx2 {
-extern const Kernels kTable;
-}
-namespace avx512 {
-extern const Kernels kTable;
-}
-#else
-namespace neon {
-extern const Kernels kTable;
-}
-#endif
+#define OPTSTEP_EACH(isa)      \
+  namespace isa {              \
+  extern const Kernels kTable; \
+  }
+OPTSTEP_BUILT_ISAS
+#undef OPTSTEP_EACH
 
 namespace {
 
-// An ISA's level is its place here; NEON is level with SSE2.
-constexpr std::array kCaps{"sse2", "avx2", "avx512"};
+#define OPTSTEP_EACH(isa) &isa::kTable,
+constexpr std::array kBuilt{OPTSTEP_BUILT_ISAS};
+#undef OPTSTEP_EACH
 
-#if defined(__x86_64__)
-// Clang's __builtin_cpu_supports does not know F16C. CPUID is slow in a virtual machine.
-bool has_f16c() {
-  static const bool answer = [] {
-    unsigned eax = 0;
-    unsigned ebx = 0;
-    unsigned ecx = 0;
-    unsigned edx = 0;
-    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
-  }();
-  return answer;
+struct Isa {
+  std::string_view name;
+  int level;                           // a cap allows its own level and those below
+  bool CpuFeatures::*needs = nullptr;  // null if every CPU of the target has it
+};
+
+constexpr std::array kIsas{Isa{"sse2", 1}, Isa{"neon", 1}, Isa{"avx2", 2, &CpuFeatures::avx2},
+                           Isa{"avx512", 3, &CpuFeatures::avx512}};
+
+const Isa *find_isa(std::string_view name) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  for (const Isa &isa : kIsas) {
+    if (std::ranges::equal(name, isa.name, {}, lower)) return &isa;
+  }
+  return nullptr;
 }
-#endif
 
-const Kernels &best_up_to([[maybe_unused]] std::size_t level) {
-#if defined(__x86_64__)
-  // Unlike the detection in older xsimd, these also ask whether the OS saves the registers.
-  __builtin_cpu_init();
-  const bool has_avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c();
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
-                          __builtin_cpu_supports("avx512dq") &&
-                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-  if (level >= 2 && has_avx2 && has_avx512) return avx512::kTable;
-  return level >= 1 && has_avx2 ? avx2::kTable : sse2::kTable;
-#else
-  return neon::kTable;
-#endif
+[[noreturn]] void fail_none_runs(std::string_view cap) {
+  std::string built;
+  for (const Kernels *table : kBuilt) built += concatenate(" ", table->isa);
+  fail(Status::unsupported, "the library was built (OPTSTEP_ISAS) only for", built,
+       ", which this CPU lacks", cap.empty() ? "" : " or OPTSTEP_ISA rules out");
 }
 
 }  // namespace
 
 const Kernels *choose_kernels(const char *cap) {
-  if (*cap == '\0') return &best_up_to(kCaps.size());
-  if (strcasecmp(cap, "neon") == 0) return &best_up_to(0);
-  const auto *found =
-      std::ranges::find_if(kCaps, [&](const char *name) { return strcasecmp(cap, name) == 0; });
-  return found == kCaps.end() ? nullptr : &best_up_to(found - kCaps.begin());
+  const Isa *limit = *cap == '\0' ? &kIsas.back() : find_isa(cap);
+  if (limit == nullptr) return nullptr;
+  const Kernels *best = nullptr;
+  for (const Kernels *table : kBuilt) {
+    const Isa &isa = *find_isa(table->isa);
+    const bool runs = isa.needs == nullptr || cpu_features().*isa.needs;
+    if (runs && isa.level <= limit->level) best = table;
+  }
+  if (best == nullptr) fail_none_runs(cap);
+  return best;
 }
 
 }  // namespace optstep

@@ -32,8 +32,8 @@ class SameBits : public PerRule {
     const uint64_t expected = digest(model, best, 1, 0);
     EXPECT_EQ(digest(model, best, 2, 0), expected) << "2 threads";
     EXPECT_EQ(digest(model, best, 7, 1), expected) << "7 threads, off by one element";
-    EXPECT_EQ(digest(model, best == "avx512" ? "avx2" : best, 3, 5), expected)
-        << "3 threads, off by five elements, AVX2 in place of AVX-512";
+    const std::string other = std::ranges::count(available_isas(), "avx2") != 0 ? "avx2" : best;
+    EXPECT_EQ(digest(model, other, 3, 5), expected) << "3 threads, off by five, on " << other;
   }
 };
 
@@ -57,7 +57,7 @@ TEST_P(SameBits, AtDefaultsAndWithClippingAndAveraging) {
 }
 
 TEST_P(SameBits, OnSse2Alone) {
-  if (available_isas().front() != "sse2") GTEST_SKIP() << "this CPU has no SSE2";
+  if (available_isas().front() != "sse2") GTEST_SKIP() << "there are no SSE2 kernels";
   const Options options = reference_for(rule()).all_moves();
   for (const Format &format : all_formats(rule(), options)) {
     if (format.param_type != format.grad_type || format.master_weights) continue;

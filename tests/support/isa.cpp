@@ -1,7 +1,7 @@
 #include "support/isa.hpp"
 
-#include <algorithm>
 #include <cstdlib>
+#include <sstream>
 
 #include "support/handle.hpp"
 
@@ -12,10 +12,10 @@ constexpr const char *kVariable = "OPTSTEP_ISA";
 
 std::vector<std::string> detect_isas() {
   const std::string best = opt_isa(Handle("sgd", 1).raw());
-  std::vector<std::string> isas = {"sse2", "avx2", "avx512"};
-  const auto found = std::find(isas.begin(), isas.end(), best);
-  if (found == isas.end()) return {best};
-  return {isas.begin(), found + 1};
+  std::istringstream built(OPTSTEP_BUILT_ISAS);
+  std::vector<std::string> isas;
+  for (std::string isa; isa != best && built >> isa;) isas.push_back(isa);
+  return isas;
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace optstep::test {
 
-// What this CPU can run, best last, up to the cap that OPTSTEP_ISA held at the first call.
+// What was built and this CPU can run, best last, up to the cap in OPTSTEP_ISA at the first call.
 const std::vector<std::string> &available_isas();
 
 // Handles created while this lives are capped at `isa`.
