@@ -52,7 +52,10 @@ add_library(optstep_core OBJECT
   platform/blas_pool.cpp
   platform/cpu.cpp
   platform/file.cpp
+  platform/fork.cpp
+  platform/openmp.cpp
   platform/team.cpp
+  platform/thread_probe.cpp
   schemes/factors.cpp
   schemes/passes.cpp
   schemes/row_passes.cpp

@@ -1,55 +1,44 @@
 #include "platform/team.hpp"
 
-#if defined(_OPENMP)
-#include <omp.h>
-#include <pthread.h>
-
-#include <algorithm>
+#include <cstdint>
 
 #include "platform/float_mode.hpp"
-#endif
+#include "platform/openmp.hpp"
 
 namespace optstep {
-
-#if defined(_OPENMP)
 namespace {
 
-// Written only in a new child, which has one thread.
-bool is_forked_child = false;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+// One call of Team::share, cut into equal stretches.
+struct Stretches {
+  std::uint64_t items;  // wide, so that a product with an index fits on a 32-bit CPU
+  std::size_t count;
+  const void *context;
+  void (*call)(const void *context, std::size_t begin, std::size_t end);
 
-// At load, since the host may have used OpenMP and forked before it first calls us.
-[[gnu::constructor]] void watch_for_fork() {
-  pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
-}
+  static void run_one(void *data, std::size_t index) {
+    const auto [items, count, context, call] = *static_cast<const Stretches *>(data);
+    const FloatMode mode;
+    call(context, items * index / count, items * (index + 1) / count);
+  }
+};
 
 }  // namespace
 
 int Team::size() const {
-  if (is_forked_child) return 1;
-  return limit_ == 0 ? omp_get_max_threads() : limit_;
+  if (pool_ == nullptr) return openmp::team_size(limit_);
+  return std::max(1, limit_ == 0 ? pool_->threads : std::min(limit_, pool_->threads));
 }
 
 void Team::run(std::size_t items, std::size_t elements, const void *context, Call call) const {
-  const auto threads = static_cast<std::size_t>(size());
-  const std::size_t wanted = std::min({items, elements / kMinShare, threads});
+  const int threads = size();
+  const auto wanted = std::min<std::size_t>({items, elements / kMinShare, std::size_t(threads)});
   if (wanted <= 1) return call(context, 0, items);
   const FloatMode inherited(FloatMode::Denormals::keep);
-  // The whole team, though some may idle: libgomp ends and restarts threads when its size changes.
-#pragma omp parallel num_threads(threads) firstprivate(items, wanted, context, call)
-  {
-    const std::size_t shares = std::min<std::size_t>(wanted, omp_get_num_threads());
-    if (const std::size_t share = omp_get_thread_num(); share < shares) {
-      const FloatMode mode;
-      call(context, items * share / shares, items * (share + 1) / shares);
-    }
-  }
+  Stretches stretches{items, wanted, context, call};
+  if (pool_ != nullptr) return pool_->run(pool_->context, wanted, Stretches::run_one, &stretches);
+  const int started = openmp::start_team(threads);
+  stretches.count = std::min<std::size_t>(wanted, started);
+  openmp::run(started, stretches.count, Stretches::run_one, &stretches);
 }
-#else
-int Team::size() const { return 1; }
-
-void Team::run(std::size_t items, std::size_t /*elements*/, const void *context, Call call) const {
-  call(context, 0, items);
-}
-#endif
 
 }  // namespace optstep

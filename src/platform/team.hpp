@@ -1,4 +1,4 @@
-// Threads. They are OpenMP's, so they are shared with the host and obey its settings.
+// Sharing work among threads. They are the host's: its OpenMP team, or a pool that it lends us.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +8,15 @@
 
 namespace optstep {
 
+// A pool of the host's. `run` calls task(data, index) once for each index below `tasks`, on any
+// threads and in any order, and returns when all have returned. No task waits for another.
+struct ParallelFor {
+  void (*run)(void *context, std::size_t tasks, void (*task)(void *data, std::size_t index),
+              void *data);
+  void *context;
+  int threads;
+};
+
 class Team {
  public:
   // Waking a thread for fewer elements costs more than it saves.
@@ -16,8 +25,11 @@ class Team {
   // At most `limit` threads; 0 leaves it to OpenMP. Less work than `min_elements` takes one.
   explicit Team(int limit, std::size_t min_elements = 2 * kMinShare)
       : limit_(limit), min_elements_(min_elements) {}
+  // On `pool`, which must outlive the team, and never on OpenMP. A null pool means OpenMP.
+  Team(const ParallelFor *pool, int limit, std::size_t min_elements = 2 * kMinShare)
+      : pool_(pool), limit_(limit), min_elements_(min_elements) {}
 
-  // 1 in a forked child, where libgomp would hang, and without OpenMP.
+  // The most stretches that `share` cuts. They need not run at the same time.
   [[nodiscard]] int size() const;
 
   // Whether this much work is certain to stay on the calling thread.
@@ -26,7 +38,7 @@ class Team {
   }
 
   // Cuts [0, items) into one stretch a thread and calls work(begin, end) on each, in FloatMode.
-  // `elements` is what the items come to. `work` must not throw.
+  // `elements` is what the items come to. `work` must not throw, nor wait for another stretch.
   template <class Work>
   void share(std::size_t items, std::size_t elements, const Work &work) const {
     if (is_serial(elements)) return work(std::size_t{0}, items);
@@ -48,6 +60,7 @@ class Team {
 
   void run(std::size_t items, std::size_t elements, const void *context, Call call) const;
 
+  const ParallelFor *pool_ = nullptr;
   int limit_;
   std::size_t min_elements_;
 };
