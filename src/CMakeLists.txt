@@ -75,6 +75,11 @@ add_library(optstep_core OBJECT
   step/meter.cpp
   step/sparse_rows.cpp
   step/updater.cpp)
+if(WIN32)
+  target_sources(optstep_core PRIVATE platform/windows/native_file.cpp)
+else()
+  target_sources(optstep_core PRIVATE platform/posix/native_file.cpp platform/posix/permissions.cpp)
+endif()
 optstep_library_options(optstep_core)
 target_link_libraries(optstep_core PRIVATE optstep_dependencies)
 # Packing a step's scalars into vectors stalls on the stores just made: a third of a small step.

@@ -1,47 +1,32 @@
-// Files that are read at any offset, and replaced atomically.
+// Files that are read at any offset, and replaced atomically. Paths are UTF-8.
 #pragma once
-
-#include <sys/types.h>
 
 #include <filesystem>
 #include <string>
 
 #include "base/io.hpp"
+#include "platform/native_file.hpp"
 
 namespace optstep::checkpoint {
-
-class Descriptor {
- public:
-  Descriptor() = default;
-  Descriptor(const Descriptor &) = delete;
-  Descriptor(Descriptor &&) = delete;
-  Descriptor &operator=(const Descriptor &) = delete;
-  Descriptor &operator=(Descriptor &&) = delete;
-  ~Descriptor();
-
-  // False, with errno set, if it fails.
-  bool open(const char *path, int flags, mode_t mode = 0);
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_ = -1;
-};
 
 class InputFile {
  public:
   explicit InputFile(std::string path);
+
+  // Has reads see what other machines have written, in place of what this one has cached.
+  void drop_stale_cache() const { file_.drop_stale_cache(); }
 
   // Valid while the file is.
   [[nodiscard]] Source source() const;
 
  private:
   std::string path_;
-  Descriptor file_;
+  NativeFile file_;
   std::uint64_t size_ = 0;
 };
 
 // A new file that takes the place of `path` when committed, and otherwise leaves no trace. A link
-// is followed, and a file that is replaced passes on its permissions.
+// is followed, and a file that is replaced passes on who may access it.
 class Replacement {
  public:
   // Where the file system allows, the new file has no name until the commit, so that even a kill
@@ -55,7 +40,8 @@ class Replacement {
   Replacement &operator=(Replacement &&) = delete;
   ~Replacement();
 
-  [[nodiscard]] const std::filesystem::path &temporary_path() const { return temporary_; }
+  // Absolute, for other processes.
+  [[nodiscard]] std::string temporary_path() const;
   // Valid while the replacement is.
   [[nodiscard]] Sink sink() const;
   void commit();
@@ -63,13 +49,13 @@ class Replacement {
  private:
   std::string path_;
   std::filesystem::path target_;  // the path, with links followed
-  std::filesystem::path directory_;
   std::filesystem::path temporary_;
-  Descriptor file_;
+  NativeFile file_;
   bool has_name_ = false;
 };
 
-// Has `write` add to another process's replacement, and returns once that is on the disk.
+// Has `write` add to a replacement that other processes are adding to, and returns once that is on
+// the disk. Their ranges must not overlap.
 void contribute(const std::string &temporary_path, const std::function<void(const Sink &)> &write);
 
 }  // namespace optstep::checkpoint

@@ -46,6 +46,19 @@ void add_up(Council &council, Checksums &checksums) {
   for (std::size_t i = 0; i < all.size(); ++i) checksums[i % checksums.size()] += all[i];
 }
 
+// Whether the file holds what this rank wrote. Only rank 0 has a header.
+bool reads_back(const std::string &path, const std::string &header, std::uint64_t header_bytes,
+                const Manifest &manifest, Shares shares, const Checksums &checksums,
+                const Optimizer &optimizer) {
+  const checkpoint::InputFile file(path);
+  file.drop_stale_cache();
+  std::string stored(header.size(), '\0');
+  file.source().read(0, std::as_writable_bytes(std::span(stored)));
+  for (auto &share : shares) share.memory = {};
+  return stored == header && checksums == read_shares(manifest, shares, file.source(), header_bytes,
+                                                      optimizer.kernels(), optimizer.team());
+}
+
 Argument whether_given(BufferList buffers) {
   return {"buffers", buffers.count == 0 ? "empty" : "given"};
 }
@@ -59,6 +72,7 @@ void save_shards(const Optimizer &optimizer, const char *path, BufferList buffer
 
   Manifest manifest;
   Shares shares;
+  Checksums own_checksums;
   Checksums checksums;
   council.attempt([&] {
     auto snapshot =
@@ -66,7 +80,7 @@ void save_shards(const Optimizer &optimizer, const char *path, BufferList buffer
     manifest = std::move(snapshot.manifest);
     lay_out(manifest);
     shares = disjoint(snapshot.shares, manifest, council.ranks());
-    checksums = hash_shares(manifest, shares, optimizer.team());
+    checksums = own_checksums = hash_shares(manifest, shares, optimizer.team());
   });
   add_up(council, checksums);
 
@@ -78,7 +92,7 @@ void save_shards(const Optimizer &optimizer, const char *path, BufferList buffer
     for (std::size_t i = 0; i < checksums.size(); ++i) manifest.arrays[i].checksum = checksums[i];
     header = encode_header(to_header(manifest));
     file.emplace(path, checkpoint::Replacement::Naming::early);
-    temporary_path = absolute(file->temporary_path());
+    temporary_path = file->temporary_path();
   });
   temporary_path = council.announce(std::move(temporary_path));
   std::uint64_t header_bytes = header.size();
@@ -86,14 +100,20 @@ void save_shards(const Optimizer &optimizer, const char *path, BufferList buffer
 
   council.together([&] {
     checkpoint::contribute(temporary_path, [&](const checkpoint::Sink &sink) {
+      sink(0, std::as_bytes(std::span(header)));
       write_shares(manifest, shares, sink, header_bytes);
     });
   });
-  // Only now is every share on the disk.
+  // Only now is every share on the disk. One machine's write may have undone another's.
   council.together([&] {
-    if (!leads) return;
-    file->sink()(0, std::as_bytes(std::span(header)));
-    file->commit();
+    if (!reads_back(temporary_path, header, header_bytes, manifest, shares, own_checksums,
+                    optimizer)) {
+      fail(Status::io, "cannot write ", Quoted{path},
+           ": the file system did not keep what the ranks wrote side by side");
+    }
+  });
+  council.together([&] {
+    if (leads) file->commit();
   });
 }
 

@@ -1,5 +1,8 @@
 // Ranks write and read the file that one process would.
+#include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
@@ -7,6 +10,18 @@
 #include <sstream>
 
 #include "mpi/world.hpp"
+
+namespace {
+std::function<void(int file, off_t offset, size_t bytes)> after_write;
+}  // namespace
+
+// Takes the place of the C library's, to play a network file system.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved
+extern "C" ssize_t pwrite(int file, const void *data, size_t bytes, off_t offset) {
+  const ssize_t written = syscall(SYS_pwrite64, file, data, bytes, offset);
+  if (after_write && written > 0) after_write(file, offset, written);
+  return written;
+}
 
 namespace optstep::test {
 namespace {
@@ -193,6 +208,42 @@ TEST_F(Checkpoint, OneRanksFullDiskLeavesThePreviousSaveAndNothingElse) {
   EXPECT_THAT(outcome, fails(OPT_ERR_IO, from_last() + "cannot write"));
   EXPECT_THAT(run.save(folder + "/absent/file"), fails(OPT_ERR_IO, "rank 0: cannot write"));
   EXPECT_TRUE(contents(path) == before);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
+}
+
+TEST_F(Checkpoint, IsWrittenUnderLocksOfRanges) {
+  Training run(one_tensor("adam", 100'003), in_pieces(), 1);
+  int writes = 0;
+  after_write = [&](int file, off_t offset, size_t bytes) {
+    // This kind of query sees the process's own locks.
+    flock held{F_WRLCK, SEEK_SET, offset, 1};
+    ASSERT_EQ(fcntl(file, F_OFD_GETLK, &held), 0);
+    EXPECT_EQ(held.l_type, F_WRLCK);
+    EXPECT_GE(held.l_start + held.l_len, offset + static_cast<off_t>(bytes));
+    ++writes;
+  };
+  EXPECT_OK(run.save(path));
+  after_write = nullptr;
+  EXPECT_GT(writes, 0);
+}
+
+TEST_F(Checkpoint, AWriteThatIsLostLeavesThePreviousSave) {
+  Training run(one_tensor("adam", 100'003), in_pieces(), 1);
+  EXPECT_OK(run.save(path));
+  const std::string before = contents(path);
+  run.advance(1);
+  for (const bool in_header : {true, false}) {
+    after_write = [&](int file, off_t offset, size_t bytes) {
+      if (in_header ? offset != 0 : offset == 0 || !is_last()) return;
+      const std::array<char, 4> stale{};
+      syscall(SYS_pwrite64, file, stale.data(), stale.size(), offset + bytes - stale.size());
+    };
+    const Outcome outcome = run.save(path);
+    after_write = nullptr;
+    EXPECT_THAT(outcome, fails(OPT_ERR_IO, "did not keep"));
+    EXPECT_TRUE(contents(path) == before);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
 }
 

@@ -6,6 +6,10 @@ target_link_libraries(team_test PRIVATE optstep::optstep_static GTest::gtest_mai
 add_test(NAME team_test COMMAND team_test --gtest_brief=1)
 set_tests_properties(team_test PROPERTIES LABELS threads)
 
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  optstep_add_test(permissions_test permissions_test.cpp)
+endif()
+
 if(OPTSTEP_OPENMP AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   # The sanitizers need address space and threads of their own.
   if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
