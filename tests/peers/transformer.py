@@ -34,11 +34,11 @@ MODES = {
 
 
 class Block(nn.Module):
-    def __init__(self):
+    def __init__(self, width):
         super().__init__()
-        self.attention_norm, self.mlp_norm = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
-        self.qkv, self.mix = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
-        self.up, self.down = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
 
     def forward(self, x):
         qkv = self.qkv(self.attention_norm(x)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
@@ -48,12 +48,12 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    def __init__(self):
+    def __init__(self, width=WIDTH, layers=LAYERS, context=CONTEXT):
         super().__init__()
-        self.symbols = nn.Parameter(0.1 * torch.randn(SYMBOLS, WIDTH))
-        self.positions = nn.Parameter(0.1 * torch.randn(CONTEXT, WIDTH))
-        blocks = [Block() for _ in range(LAYERS)]
-        self.layers = nn.Sequential(*blocks, nn.LayerNorm(WIDTH), nn.Linear(WIDTH, SYMBOLS))
+        self.symbols = nn.Parameter(0.1 * torch.randn(SYMBOLS, width))
+        self.positions = nn.Parameter(0.1 * torch.randn(context, width))
+        blocks = [Block(width) for _ in range(layers)]
+        self.layers = nn.Sequential(*blocks, nn.LayerNorm(width), nn.Linear(width, SYMBOLS))
 
     def forward(self, windows):
         """The loss of predicting each character of the windows from those before it."""
@@ -66,12 +66,12 @@ def loss_in_float32(model, windows):
     return torch.func.functional_call(model, weights, windows)
 
 
-def read_text():
+def read_text(context=CONTEXT):
     """Windows of text to train on, and others that are held out."""
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
     text = " ".join(word for file in files for word in file.read_text("utf-8").split())
     codes = torch.frombuffer(bytearray(text, "ascii", "replace"), dtype=torch.uint8).long()
-    windows = codes.unfold(0, CONTEXT + 1, CONTEXT + 1)
+    windows = codes.unfold(0, context + 1, context + 1)
     windows = windows[torch.randperm(len(windows), generator=torch.Generator().manual_seed(0))]
     return windows[2048:], windows[:2048]
 
