@@ -8,9 +8,9 @@ endif()
 
 # One object for each ISA. It is optimized in every build type, because an inline function left
 # out of line could be the copy that the linker keeps for code that runs on another ISA.
-function(optstep_add_kernels isa)
-  set(target optstep_kernels_${isa})
-  add_library(${target} OBJECT simd/table.cpp)
+function(optstep_add_kernels folder isa)
+  set(target optstep_kernels_${folder}_${isa})
+  add_library(${target} OBJECT ${folder}/table.cpp)
   optstep_library_options(${target})
   target_link_libraries(${target} PRIVATE xsimd)
   target_compile_definitions(${target} PRIVATE OPTSTEP_ISA=${isa})
@@ -18,13 +18,22 @@ function(optstep_add_kernels isa)
   set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} ${target} PARENT_SCOPE)
 endfunction()
 
-foreach(isa IN LISTS OPTSTEP_BUILT_ISAS)
-  optstep_add_kernels(${isa} ${OPTSTEP_ISA_FLAGS_${isa}})
-endforeach()
-list(TRANSFORM OPTSTEP_BUILT_ISAS REPLACE ".+" "OPTSTEP_EACH(\\0)" OUTPUT_VARIABLE each_isa)
-list(JOIN each_isa "" each_isa)
-set_property(SOURCE simd/dispatch.cpp APPEND PROPERTY COMPILE_DEFINITIONS
-             "OPTSTEP_BUILT_ISAS=${each_isa}")
+# Builds the folder's table.cpp for each of these ISAs, and lists them for its dispatch.cpp.
+macro(optstep_add_tables folder)
+  set(each_isa "")
+  foreach(isa ${ARGN})
+    optstep_add_kernels(${folder} ${isa} ${OPTSTEP_ISA_FLAGS_${isa}})
+    string(APPEND each_isa "OPTSTEP_EACH(${isa})")
+  endforeach()
+  set_property(SOURCE ${folder}/dispatch.cpp APPEND PROPERTY COMPILE_DEFINITIONS
+               "OPTSTEP_BUILT_ISAS=${each_isa}")
+endmacro()
+
+optstep_add_tables(simd ${OPTSTEP_BUILT_ISAS})
+# Only matrix products can use AVX512-BF16.
+set(OPTSTEP_ISA_FLAGS_avx512_bf16 ${OPTSTEP_ISA_FLAGS_avx512} -mavx512bf16)
+string(REPLACE avx512 "avx512;avx512_bf16" linalg_isas "${OPTSTEP_BUILT_ISAS}")
+optstep_add_tables(linalg ${linalg_isas})
 
 add_library(optstep_core OBJECT
   base/error.cpp
@@ -38,7 +47,11 @@ add_library(optstep_core OBJECT
   checkpoint/staging.cpp
   checkpoint/transfer.cpp
   linalg/blas.cpp
+  linalg/dispatch.cpp
+  linalg/eigenvectors.cpp
+  linalg/householder.cpp
   linalg/newton_schulz.cpp
+  linalg/orthogonalizer.cpp
   model/group.cpp
   model/model.cpp
   model/options.cpp

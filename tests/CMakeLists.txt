@@ -25,6 +25,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(golden)
+add_subdirectory(linalg)
 add_subdirectory(rules)
 add_subdirectory(api)
 add_subdirectory(checkpoint)
