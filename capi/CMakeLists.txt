@@ -3,10 +3,11 @@ optstep_library_options(optstep_capi)
 target_include_directories(optstep_capi PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(optstep_capi PRIVATE optstep_dependencies)
 # abidiff reads the ABI from this layer's debug information.
-target_compile_options(optstep_capi PRIVATE -g)
+target_compile_options(optstep_capi PRIVATE -g ${OPTSTEP_BASELINE_FLAGS})
 
 add_library(optstep SHARED)
-optstep_shared_library_options(optstep ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+optstep_shared_library_options(optstep ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  ${PROJECT_SOURCE_DIR}/include/optstep/opt.h ${CMAKE_CURRENT_SOURCE_DIR}/shard.hpp)
 target_link_libraries(optstep PRIVATE optstep_dependencies)
 
 # Plain flags in place of imported targets, so that a project without C++ can link it.
@@ -30,16 +31,19 @@ optstep_install(optstep
   LIBS_PRIVATE ${runtime_flags})
 
 if(OPTSTEP_MPI)
-  add_library(optstep_mpi_objects OBJECT mpi.cpp ${PROJECT_SOURCE_DIR}/src/shard/mpi_transport.cpp)
+  add_library(optstep_mpi_objects OBJECT mpi.cpp ${PROJECT_SOURCE_DIR}/src/shard/mpi_transport.cpp
+              ${PROJECT_SOURCE_DIR}/src/platform/affinity.cpp)
   optstep_library_options(optstep_mpi_objects)
   target_include_directories(optstep_mpi_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_compile_definitions(optstep_mpi_objects PRIVATE OPTSTEP_VERSION="${PROJECT_VERSION}")
 
   add_library(optstep_mpi SHARED $<TARGET_OBJECTS:optstep_mpi_objects>)
-  optstep_shared_library_options(optstep_mpi ${CMAKE_CURRENT_SOURCE_DIR}/mpi_exports.map)
+  optstep_shared_library_options(optstep_mpi ${CMAKE_CURRENT_SOURCE_DIR}/mpi_exports.map
+    ${PROJECT_SOURCE_DIR}/include/optstep/opt_mpi.h)
   target_link_libraries(optstep_mpi PUBLIC optstep MPI::MPI_C)
   # A program's own run path does not serve the libraries that it loads.
-  set_property(TARGET optstep_mpi APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+  set_property(TARGET optstep_mpi APPEND PROPERTY INSTALL_RPATH
+    $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
 
   add_library(optstep_mpi_static STATIC $<TARGET_OBJECTS:optstep_mpi_objects>)
   target_link_libraries(optstep_mpi_static PUBLIC optstep_static MPI::MPI_C)

@@ -5,17 +5,46 @@ if(OPTSTEP_INSTALL)
   include(GNUInstallDirs)
 endif()
 
-# Gives a shared library its soname, and has it export only what `export_map` lists.
+# The linker's form of the list of functions that `headers` declare.
+function(optstep_write_export_list path headers heading prefix)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  set(text "")
+  foreach(file IN LISTS headers)
+    file(READ ${file} part)
+    string(APPEND text "${part}")
+  endforeach()
+  string(REGEX MATCHALL "\nOPT_API [^(;]+" names "${text}")
+  list(TRANSFORM names REPLACE "^.*[ *]" "${prefix}")
+  list(JOIN names "\n" names)
+  file(CONFIGURE OUTPUT ${path} CONTENT "${heading}${names}\n")
+endfunction()
+
+# Gives a shared library its soname, and has it export only what `export_map` lists or, where the
+# linker takes no such map, what the headers that follow declare.
 function(optstep_shared_library_options target export_map)
   set_target_properties(${target} PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS "${export_map}")
-  # OpenMP's threads outlive dlclose, so the code must too. Linking with a host's -ffast-math
-  # would add code that changes the floating-point mode at load.
-  target_link_options(${target} PRIVATE
-    "LINKER:--version-script=${export_map}" LINKER:-z,nodelete LINKER:--as-needed -fno-fast-math)
-  # clang leaves a sanitizer's runtime for the program to supply.
-  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND NOT OPTSTEP_BUILD_FUZZERS)
-    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  # With a host's fast-math the compiler would link code that changes the floating-point mode at
+  # load. Only a later -O undoes -Ofast.
+  target_link_options(${target} PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
+  set(exports ${CMAKE_CURRENT_BINARY_DIR}/${target})
+  if(WIN32)
+    # A list in place of dllexport, so that the same objects and header serve a static link.
+    optstep_write_export_list(${exports}.def "${ARGN}" "EXPORTS\n" "")
+    target_sources(${target} PRIVATE ${exports}.def)
+  elseif(APPLE)
+    optstep_write_export_list(${exports}.txt "${ARGN}" "" _)
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports}.txt)
+    target_link_options(${target} PRIVATE "LINKER:-exported_symbols_list,${exports}.txt")
+  else()
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS "${export_map}")
+    # OpenMP's threads outlive dlclose, so the code must too.
+    target_link_options(${target} PRIVATE
+      "LINKER:--version-script=${export_map}" LINKER:-z,nodelete LINKER:--as-needed)
+    # clang leaves a sanitizer's runtime for the program to supply.
+    if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND NOT OPTSTEP_BUILD_FUZZERS)
+      target_link_options(${target} PRIVATE LINKER:--no-undefined)
+    endif()
   endif()
 endfunction()
 
@@ -33,10 +62,44 @@ function(optstep_runtime_link_flags out)
       list(APPEND names ${name})
     endforeach()
   endif()
-  list(TRANSFORM names PREPEND -l)
+  list(TRANSFORM names PREPEND -l REGEX "^[^/-]")
   list(APPEND flags ${names})
   list(REMOVE_DUPLICATES flags)
   set(${out} ${flags} PARENT_SCOPE)
+endfunction()
+
+# Part of optstep_install. The prefix can still change at install time, so both forms are written.
+function(optstep_install_pkg_config_file)
+  file(RELATIVE_PATH pc_libdir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+  file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+  list(JOIN arg_REQUIRES ", " pc_requires)
+  list(JOIN arg_LIBS_PRIVATE " " pc_libs_private)
+
+  # pkg-config leaves out -I and -L for the system's folders, if they are spelled plainly.
+  set(pc_prefix /usr)
+  set(pc_rpath "")
+  configure_file("${templates}/optstep.pc.in" "${generated}/system/${name}.pc" @ONLY)
+
+  # Elsewhere paths start from the file's own folder, so that the tree can move, and a program is
+  # told where the library is.
+  file(RELATIVE_PATH up "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
+  string(REGEX REPLACE "/$" "" pc_prefix "\${pcfiledir}/${up}")
+  if(NOT WIN32)
+    set(pc_rpath " -Wl,-rpath,\${libdir}")
+  endif()
+  configure_file("${templates}/optstep.pc.in" "${generated}/movable/${name}.pc" @ONLY)
+
+  # A package for /usr is staged in some other folder of that name.
+  set(system "^/usr/?$")
+  if(CMAKE_INSTALL_PREFIX STREQUAL /usr)
+    set(system "/usr/?$")
+  endif()
+  install(CODE "set(optstep_pc_form movable)
+                if(CMAKE_INSTALL_PREFIX MATCHES [[${system}]])
+                  set(optstep_pc_form system)
+                endif()" COMPONENT ${development})
+  install(FILES "${generated}/\${optstep_pc_form}/${name}.pc"
+    DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig" COMPONENT ${development})
 endfunction()
 
 # Installs a library with the pkg-config file and the CMake package `name`, in the components
@@ -64,27 +127,14 @@ function(optstep_install name)
 
   install(TARGETS ${arg_TARGETS} EXPORT ${name}-targets
     LIBRARY COMPONENT ${runtime} NAMELINK_COMPONENT ${development}
+    RUNTIME COMPONENT ${runtime}
     ARCHIVE COMPONENT ${development}
     INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
   list(TRANSFORM arg_HEADERS PREPEND "${PROJECT_SOURCE_DIR}/include/optstep/")
   install(FILES ${arg_HEADERS}
     DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/optstep" COMPONENT ${development})
 
-  # Paths start from the file's own folder, so that the tree can move.
-  file(RELATIVE_PATH pc_prefix "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
-  string(REGEX REPLACE "/$" "" pc_prefix "${pc_prefix}")
-  file(RELATIVE_PATH pc_libdir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-  file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
-  # The loader knows /usr. Elsewhere a program must be told where the library is.
-  set(pc_rpath "")
-  if(NOT CMAKE_INSTALL_PREFIX STREQUAL /usr)
-    set(pc_rpath " -Wl,-rpath,\${libdir}")
-  endif()
-  list(JOIN arg_REQUIRES ", " pc_requires)
-  list(JOIN arg_LIBS_PRIVATE " " pc_libs_private)
-  configure_file("${templates}/optstep.pc.in" "${generated}/${name}.pc" @ONLY)
-  install(FILES "${generated}/${name}.pc"
-    DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig" COMPONENT ${development})
+  optstep_install_pkg_config_file()
 
   set(find_dependencies "")
   foreach(package IN LISTS arg_REQUIRES arg_FIND_PACKAGES)

@@ -1,6 +1,9 @@
 # Whether to build liboptstep-mpi, and how to run its programs on this machine.
 
 if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED OPTSTEP_MPI)
+  if(CMAKE_CROSSCOMPILING)
+    return()  # the MPI that would be found is this machine's
+  endif()
   find_package(MPI QUIET COMPONENTS C)
   if(NOT MPI_C_FOUND)
     # The option is left out of the cache, so that MPI is found once it has been installed.

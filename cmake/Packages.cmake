@@ -1,7 +1,8 @@
 # cpack: one tarball of everything, or a runtime and a development .deb of each library.
 
 set(CPACK_GENERATOR TGZ)
-set(CPACK_PACKAGE_FILE_NAME optstep-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
+set(CPACK_PACKAGE_FILE_NAME optstep-${PROJECT_VERSION}-${system}-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_CONTACT "The optstep project")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)

@@ -30,7 +30,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__GNUC__)
+/* On Windows these are plain functions, which suit both the DLL and the static library. */
+#if defined(__GNUC__) && !defined(_WIN32)
 #define OPT_API __attribute__((visibility("default")))
 #else
 #define OPT_API

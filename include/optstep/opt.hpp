@@ -69,6 +69,12 @@ struct TypeOf<Float16> : std::integral_constant<opt_type, OPT_F16> {};
 
 namespace detail {
 
+// On Windows a path is wide. C++20 changed the type that u8string returns.
+inline std::string utf8(const std::filesystem::path &path) {
+  const auto text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
 template <class Range>
 using ElementOf = std::remove_pointer_t<decltype(std::data(std::declval<Range &>()))>;
 
@@ -331,10 +337,10 @@ class Optimizer {
   }
 
   void save(const std::filesystem::path &path) const {
-    detail::call(opt_save, handle(), path.c_str());
+    detail::call(opt_save, handle(), detail::utf8(path).c_str());
   }
   void save_file(const std::filesystem::path &path, List<Buffers> params = {}) const {
-    detail::call(opt_save_file, handle(), path.c_str(), params.data(), params.size(),
+    detail::call(opt_save_file, handle(), detail::utf8(path).c_str(), params.data(), params.size(),
                  sizeof(Buffers));
   }
   [[nodiscard]] std::vector<std::byte> save_memory(List<Buffers> params = {}) const {
@@ -349,13 +355,15 @@ class Optimizer {
     return bytes;
   }
 
-  void load(const std::filesystem::path &path) { detail::call(opt_load, handle(), path.c_str()); }
+  void load(const std::filesystem::path &path) {
+    detail::call(opt_load, handle(), detail::utf8(path).c_str());
+  }
   // These two return the number of tensors taken.
   std::size_t load_file(const std::filesystem::path &path, List<Buffers> params = {},
                         std::uint32_t flags = 0) {
     std::size_t loaded = 0;
-    detail::call(opt_load_file, handle(), path.c_str(), flags, params.data(), params.size(),
-                 sizeof(Buffers), &loaded);
+    detail::call(opt_load_file, handle(), detail::utf8(path).c_str(), flags, params.data(),
+                 params.size(), sizeof(Buffers), &loaded);
     return loaded;
   }
   std::size_t load_memory(Span<const std::byte> bytes, List<Buffers> params = {},

@@ -1,6 +1,8 @@
 #include "platform/arena.hpp"
 
+#if defined(__linux__)
 #include <sys/mman.h>
+#endif
 
 #include "base/error.hpp"
 
@@ -17,7 +19,7 @@ Arena::Arena(std::size_t bytes) : bytes_(bytes) {
   const std::size_t alignment = is_huge ? kHugePage : kAlignment;
   std::size_t room = bytes + alignment;
   // Unlike operator new, calloc gets large blocks from the OS already zeroed.
-  memory_.reset(std::calloc(room, 1));  // NOLINT(*-no-malloc)
+  if (room > bytes) memory_.reset(std::calloc(room, 1));  // NOLINT(*-no-malloc)
   if (!memory_) fail(Status::memory, "could not allocate ", bytes, " bytes of state");
   void *aligned = memory_.get();
   data_ = static_cast<std::byte *>(std::align(alignment, bytes, aligned, room));

@@ -1,13 +1,19 @@
 #include "platform/blas_pool.hpp"
 
+#if !defined(_WIN32)
 #include <dlfcn.h>
+#endif
 
 namespace optstep {
 namespace {
 
 using Query = int (*)();
 
+#if defined(_WIN32)
+Query find(const char * /*name*/) { return nullptr; }  // there is no search of every loaded DLL
+#else
 Query find(const char *name) { return reinterpret_cast<Query>(dlsym(RTLD_DEFAULT, name)); }
+#endif
 
 Query find_pool_size() {
   constexpr int kOwnThreadPool = 1;  // 0 is a serial build, and 2 one that uses OpenMP

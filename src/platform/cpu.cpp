@@ -24,13 +24,26 @@ Leaf cpuid(unsigned leaf, unsigned subleaf) {
 
 bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
-// __builtin_cpu_supports asks the OS too, but clang 14's does not know F16C.
+// The registers that the OS saves, as XCR0 lists them.
+unsigned saved_registers() {
+  unsigned low = 0;
+  unsigned high = 0;
+  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+}
+
+// __builtin_cpu_supports would need a support library that some toolchains lack.
 CpuFeatures detect() {
-  __builtin_cpu_init();
+  constexpr unsigned kAvxRegisters = 0x06;
+  constexpr unsigned kAvx512Registers = 0xE0;
+  if (!has_all(cpuid(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return {};
+  const unsigned saved = saved_registers();
+  const unsigned extended = cpuid(7, 0).ebx;
   CpuFeatures has;
-  has.avx2 = __builtin_cpu_supports("avx2") && has_all(cpuid(1, 0).ecx, bit_FMA | bit_F16C);
-  has.avx512 = has.avx2 && __builtin_cpu_supports("avx512f") &&
-               has_all(cpuid(7, 0).ebx, bit_AVX512CD | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+  has.avx2 = has_all(saved, kAvxRegisters) && has_all(extended, bit_AVX2);
+  has.avx512 =
+      has.avx2 && has_all(saved, kAvx512Registers) &&
+      has_all(extended, bit_AVX512F | bit_AVX512CD | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
   has.avx512_bf16 = has.avx512 && has_all(cpuid(7, 1).eax, bit_AVX512BF16);
   return has;
 }

@@ -1,10 +1,8 @@
+// The floating-point mode in which the library computes.
 #pragma once
 
+#include <cfenv>
 #include <cstdint>
-
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
 
 namespace optstep {
 
@@ -13,15 +11,16 @@ namespace optstep {
 // exception flags then return.
 class FloatMode {
  public:
-  // A new thread inherits its creator's mode, and OpenMP's and the BLAS's go on to serve the host.
-  // So a call that may start threads is made under `keep`.
+  // A new thread inherits its creator's mode, and OpenMP's go on to serve the host. So a call that
+  // may start threads is made under `keep`.
   enum class Denormals { flush, keep };
 
   FloatMode(const FloatMode &) = delete;
   FloatMode &operator=(const FloatMode &) = delete;
 
-#if defined(__x86_64__)
-  explicit FloatMode(Denormals denormals = Denormals::flush) : saved_(_mm_getcsr()) {
+  // The clobbers below keep loads and stores of results on their side of the change.
+#if defined(__x86_64__) || defined(__SSE_MATH__)
+  explicit FloatMode(Denormals denormals = Denormals::flush) : saved_(__builtin_ia32_stmxcsr()) {
     const unsigned flush = denormals == Denormals::flush ? kFlushToZero | kDenormalsAreZero : 0;
     set(kMaskAll | flush | (saved_ & kFlags));
   }
@@ -33,11 +32,10 @@ class FloatMode {
   static constexpr unsigned kMaskAll = 0x1F80;
   static constexpr unsigned kFlushToZero = 0x8000;
 
-  // The clobber keeps loads and stores of results on their side of the change.
   static void set(unsigned mode) { asm volatile("ldmxcsr %0" : : "m"(mode) : "memory"); }
 
   unsigned saved_;
-#else
+#elif defined(__aarch64__)
   explicit FloatMode(Denormals denormals = Denormals::flush) {
     const std::uint64_t mode = denormals == Denormals::flush ? kFlushToZero : 0;
     asm volatile("mrs %0, fpcr\n\tmrs %1, fpsr" : "=r"(control_), "=r"(status_));
@@ -52,6 +50,29 @@ class FloatMode {
 
   std::uint64_t control_ = 0;
   std::uint64_t status_ = 0;
+#elif defined(__arm__) && defined(__ARM_FP)
+  explicit FloatMode(Denormals denormals = Denormals::flush) {
+    asm volatile("vmrs %0, fpscr" : "=r"(saved_));
+    set(denormals == Denormals::flush ? kFlushToZero : 0);
+  }
+  ~FloatMode() { set(saved_); }
+
+ private:
+  static constexpr std::uint32_t kFlushToZero = 1U << 24U;
+
+  static void set(std::uint32_t mode) { asm volatile("vmsr fpscr, %0" : : "r"(mode) : "memory"); }
+
+  std::uint32_t saved_ = 0;
+#else
+  // Standard C++ cannot flush denormals, and RISC-V and POWER have no such mode for all types.
+  explicit FloatMode(Denormals /*denormals*/ = Denormals::flush) {
+    std::feholdexcept(&saved_);
+    std::fesetround(FE_TONEAREST);
+  }
+  ~FloatMode() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_{};
 #endif
 };
 

@@ -4,6 +4,10 @@
 #include <omp.h>
 #include <pthread.h>
 
+#if defined(_WIN32)
+#include <windows.h>
+#endif
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -23,6 +27,16 @@ namespace {
 [[gnu::constructor]] void watch_for_forks_of_runtime() {
   watch_for_forks(reinterpret_cast<const void *>(&omp_get_max_threads));
 }
+
+#if defined(_WIN32)
+// The runtime's threads outlive FreeLibrary, so our code must too. On ELF the linker sees to that,
+// and macOS never unloads a library that has thread-local variables.
+[[gnu::constructor]] void stay_loaded() {
+  HMODULE self = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                     reinterpret_cast<LPCWSTR>(&stay_loaded), &self);
+}
+#endif
 
 // The stack that the runtime gives each thread; 0 for the system's default.
 std::size_t stack_bytes() {

@@ -62,7 +62,7 @@ int count_startable_threads(int wanted, std::size_t stack_bytes) {
   if (pthread_attr_init(&attributes) != 0) return 0;
   if (stack_bytes == 0) pthread_attr_getstacksize(&attributes, &stack_bytes);
   // glibc keeps the stacks of ended threads, and gives them to threads that ask for no more.
-  pthread_attr_setstacksize(&attributes, stack_bytes + kSpareBytes);
+  if (stack_bytes != 0) pthread_attr_setstacksize(&attributes, stack_bytes + kSpareBytes);
   void *const volatile spare = std::malloc(kSpareBytes);
   std::mutex gate;
   gate.lock();

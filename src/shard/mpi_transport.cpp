@@ -1,12 +1,12 @@
 #include "shard/mpi_transport.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <array>
 #include <climits>
 #include <stdexcept>
 #include <string>
+
+#include "platform/affinity.hpp"
 
 namespace optstep {
 namespace {
@@ -89,16 +89,14 @@ class Communicator final : public Ranks {
 
   // Each CPU is split evenly among the ranks of this machine that may run on it.
   int share_cpus() {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) CPU_ZERO(&allowed);
-    std::array<int, CPU_SETSIZE> users{};
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) users.at(cpu) = CPU_ISSET(cpu, &allowed) ? 1 : 0;
+    const CpuSet allowed = allowed_cpus();
+    std::array<int, kMaxCpus> users{};
+    for (std::size_t cpu = 0; cpu < kMaxCpus; ++cpu) users.at(cpu) = allowed[cpu] ? 1 : 0;
     OwnedComm machine;
     call(MPI_Comm_split_type, own_.comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine.comm);
-    call(MPI_Allreduce, MPI_IN_PLACE, users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, machine.comm);
+    call(MPI_Allreduce, MPI_IN_PLACE, users.data(), kMaxCpus, MPI_INT, MPI_SUM, machine.comm);
     double part = 1e-6;  // so that thirds add up to a whole
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu)
-      part += CPU_ISSET(cpu, &allowed) ? 1.0 / users.at(cpu) : 0;
+    for (std::size_t cpu = 0; cpu < kMaxCpus; ++cpu) part += allowed[cpu] ? 1.0 / users.at(cpu) : 0;
     return std::max(1, static_cast<int>(part));
   }
 

@@ -30,7 +30,8 @@ struct Isa {
   bool CpuFeatures::*needs = nullptr;  // null if every CPU of the target has it
 };
 
-constexpr std::array kIsas{Isa{"sse2", 1}, Isa{"neon", 1}, Isa{"avx2", 2, &CpuFeatures::avx2},
+constexpr std::array kIsas{Isa{"portable", 0}, Isa{"sse2", 1}, Isa{"neon", 1},
+                           Isa{"avx2", 2, &CpuFeatures::avx2},
                            Isa{"avx512", 3, &CpuFeatures::avx512}};
 
 const Isa *find_isa(std::string_view name) {

@@ -1,7 +1,7 @@
 # It has its own copy of the communicator, with which it can choose the size of a piece.
 add_executable(mpi_test
   checkpoint_test.cpp failure_test.cpp huge_test.cpp main.cpp share_test.cpp step_test.cpp world.cpp
-  ${PROJECT_SOURCE_DIR}/src/shard/mpi_transport.cpp)
+  ${PROJECT_SOURCE_DIR}/src/shard/mpi_transport.cpp ${PROJECT_SOURCE_DIR}/src/platform/affinity.cpp)
 optstep_test_options(mpi_test)
 target_include_directories(mpi_test PRIVATE ${PROJECT_SOURCE_DIR}/capi ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(mpi_test PRIVATE optstep_test_support optstep::optstep_mpi)

@@ -1,4 +1,5 @@
 /* A user's C99 program. It takes one step, long enough for threads, and checks the result. */
+#include <float.h>
 #include <optstep/opt.h>
 #include <stdio.h>
 
@@ -10,6 +11,10 @@ int main(void) {
   const opt_option options[] = {{"lr", 0.5}, {"threads", 2}};
   opt_optimizer *opt = NULL;
   opt_error error;
+
+  /* Loading the library must not have turned denormals off. */
+  const volatile float smallest_normal = FLT_MIN;
+  if (smallest_normal / 2 == 0) return 1;
 
   /* Inside, this throws and catches: the C++ runtime must be whole. */
   if (opt_create("no such rule", 1, NULL, 0, &opt, &error) != OPT_ERR_NAME) return 1;
