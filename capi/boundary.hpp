@@ -60,7 +60,7 @@ inline const Optimizer &core(const opt_optimizer *opt) { return required(opt, "o
 // For a call that would be wrong on a share of a model.
 template <class Handle>
 auto &unsharded(Handle *opt, const char *collective) {
-  if (core(opt).peers()) {
+  if (core(opt).runtime().collective) {
     fail(Status::unsupported, "this handle holds one rank's share; call ", collective,
          " on every rank");
   }

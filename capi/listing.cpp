@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "model/rule_info.hpp"
 #include "model/settings.hpp"
 #include "platform/float_mode.hpp"
+#include "rules/registry.hpp"
 
 #define OPTSTEP_QUOTE(text) #text
 #define OPTSTEP_VERSION(major, minor, patch) \
@@ -42,7 +42,7 @@ struct Listing {
 
   void add(OptionTable table) {
     std::vector<opt_option_info> &infos = options.emplace_back();
-    for (const auto &[name, initial, range, help, access] : table) {
+    for (const auto &[name, initial, range, help, access, saved] : table) {
       const double min =
           range.above_min ? std::nextafter(std::max(range.min, DBL_MIN), range.max) : range.min;
       infos.push_back({name, help, ranges.emplace_back(describe(range)).c_str(), initial,

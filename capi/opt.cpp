@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "boundary.hpp"
+#include "rules/registry.hpp"
 
 using namespace optstep;        // NOLINT(google-build-using-namespace)
 using namespace optstep::capi;  // NOLINT(google-build-using-namespace)
@@ -65,7 +66,8 @@ opt_status opt_builder_add_group(opt_builder *builder, const char *name, const c
                                  const opt_option *options, size_t option_count, opt_error *error) {
   return guarded(error, [&] {
     required(builder, "builder")
-        .model.add_group(text(name, "name"), text(rule, "rule"), choices(options, option_count));
+        .model.add_group(text(name, "name"), find_rule(text(rule, "rule")),
+                         choices(options, option_count));
   });
 }
 
@@ -189,11 +191,10 @@ opt_status opt_set_step(opt_optimizer *opt, uint64_t step, opt_error *error) {
 opt_status opt_state_at(const opt_optimizer *opt, size_t tensor, size_t index, const char **name,
                         size_t *count, opt_error *error) {
   return guarded(error, [&] {
-    const auto pieces = core(opt).list_state(tensor);
-    const auto piece = index < pieces.size() ? pieces[index] : Optimizer::StatePiece{};
+    const Layout entries = core(opt).list_state(tensor);
     size_t &elements = required(count, "count");
-    required(name, "name") = piece.name;
-    elements = piece.count;
+    required(name, "name") = index < entries.size() ? entries[index].name : nullptr;
+    elements = index < entries.size() ? entries[index].count : 0;
   });
 }
 
@@ -221,13 +222,16 @@ opt_status opt_sync_params(opt_optimizer *opt, size_t tensor, opt_error *error) 
 }
 
 opt_status opt_set_note(opt_optimizer *opt, const char *key, const char *value, opt_error *error) {
-  return guarded(error, [&] { core(opt).set_note(text(key, "key"), value); });
+  return guarded(error, [&] {
+    if (value == nullptr) return core(opt).remove_note(text(key, "key"));
+    core(opt).set_note(text(key, "key"), value);
+  });
 }
 
 opt_status opt_get_note(const opt_optimizer *opt, const char *key, char *out, size_t capacity,
                         size_t *length, opt_error *error) {
   return guarded(error, [&] {
-    const std::string &note = core(opt).note(text(key, "key"));
+    const std::string &note = core(opt).notes().at(text(key, "key"));
     const size_t bytes = note.size() + 1;
     if (out != nullptr && capacity < bytes) {
       fail(Status::argument, "the note takes ", bytes, " bytes, but capacity is ", capacity);

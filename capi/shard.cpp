@@ -1,4 +1,4 @@
-// Arguments are checked through the council, so that one rank's slip fails every rank.
+// Arguments are checked through the consensus, so that one rank's slip fails every rank.
 #include "shard.hpp"
 
 #include <utility>
@@ -16,7 +16,7 @@ Shard &shard(const opt_optimizer *opt) { return Shard::of(core(opt)); }
 
 BufferList shared_list(const opt_optimizer *opt, const opt_buffers *buffers, size_t count,
                        size_t struct_size) {
-  return shard(opt).council().attempt([&] { return buffer_list(buffers, count, struct_size); });
+  return shard(opt).consensus().attempt([&] { return buffer_list(buffers, count, struct_size); });
 }
 
 }  // namespace
@@ -25,14 +25,14 @@ opt_status optstep_shard_build(const opt_builder *builder, std::unique_ptr<Ranks
                                size_t piece_elements, const opt_option *options,
                                size_t option_count, opt_optimizer **out, opt_error *error) {
   return guarded(error, [&] {
-    const auto council = std::make_shared<Council>(std::move(ranks));
-    const std::vector<Choice> chosen = council->attempt([&] {
+    const auto consensus = std::make_shared<Consensus>(std::move(ranks));
+    const std::vector<Choice> chosen = consensus->attempt([&] {
       required(out, "out") = nullptr;
       required(builder, "builder");
       return choices(options, option_count);
     });
     *out = new opt_optimizer{
-        Shard::create(council, builder->model, chosen,
+        Shard::create(consensus, builder->model, chosen,
                       piece_elements == 0 ? Exchange::kPieceElements : piece_elements)};
   });
 }
@@ -54,7 +54,7 @@ opt_status optstep_shard_accumulate(opt_optimizer *opt, const opt_buffers *buffe
 opt_status optstep_shard_eval(const opt_optimizer *opt, size_t tensor, const void *params,
                               void *out, opt_type type, size_t n, opt_error *error) {
   return guarded(error, [&] {
-    shard(opt).council().attempt([&] {
+    shard(opt).consensus().attempt([&] {
       required(params, n, "params");
       required(out, n, "out");
     });
@@ -66,7 +66,7 @@ opt_status optstep_shard_save(const opt_optimizer *opt, const char *path,
                               const opt_buffers *buffers, size_t count, size_t struct_size,
                               opt_error *error) {
   return guarded(error, [&] {
-    shard(opt).council().attempt([&] { required(path, "path"); });
+    shard(opt).consensus().attempt([&] { required(path, "path"); });
     save_shards(core(opt), path, shared_list(opt, buffers, count, struct_size));
   });
 }
@@ -75,7 +75,7 @@ opt_status optstep_shard_load(opt_optimizer *opt, const char *path, uint32_t fla
                               const opt_buffers *buffers, size_t count, size_t struct_size,
                               size_t *loaded, opt_error *error) {
   return guarded(error, [&] {
-    const checkpoint::LoadMode mode = shard(opt).council().attempt([&] {
+    const checkpoint::LoadMode mode = shard(opt).consensus().attempt([&] {
       required(path, "path");
       return mode_of(flags);
     });
@@ -89,9 +89,9 @@ opt_status optstep_shard_share(const opt_optimizer *opt, size_t tensor, size_t *
                                size_t *count, opt_error *error) {
   return guarded(error, [&] {
     core(opt).model().check_tensor(tensor);
-    const Share share = shard(opt).shares()[tensor];
+    const Slice slice = shard(opt).slices()[tensor];
     size_t &elements = required(count, "count");
-    required(first, "first") = share.first;
-    elements = share.count;
+    required(first, "first") = slice.first;
+    elements = slice.count;
   });
 }

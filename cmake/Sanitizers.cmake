@@ -21,6 +21,6 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
 endif()
 
 # clang 14 crashes on AVX-512 masks under ASan. The same source is watched as SSE2 and AVX2.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND TARGET optstep_kernels_simd_avx512)
-  target_compile_options(optstep_kernels_simd_avx512 PRIVATE -fno-sanitize=all)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND TARGET optstep_kernels_rules_avx512)
+  target_compile_options(optstep_kernels_rules_avx512 PRIVATE -fno-sanitize=all)
 endif()

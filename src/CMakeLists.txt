@@ -29,7 +29,7 @@ macro(optstep_add_tables folder)
                "OPTSTEP_BUILT_ISAS=${each_isa}")
 endmacro()
 
-optstep_add_tables(simd ${OPTSTEP_BUILT_ISAS})
+optstep_add_tables(rules ${OPTSTEP_BUILT_ISAS})
 # Only matrix products can use AVX512-BF16.
 set(OPTSTEP_ISA_FLAGS_avx512_bf16 ${OPTSTEP_ISA_FLAGS_avx512} -mavx512bf16)
 string(REPLACE avx512 "avx512;avx512_bf16" linalg_isas "${OPTSTEP_BUILT_ISAS}")
@@ -37,10 +37,13 @@ optstep_add_tables(linalg ${linalg_isas})
 
 add_library(optstep_core OBJECT
   base/error.cpp
+  base/text.cpp
+  checkpoint/adoption.cpp
   checkpoint/checkpoint.cpp
   checkpoint/fields.cpp
   checkpoint/manifest.cpp
   checkpoint/match.cpp
+  checkpoint/migration.cpp
   checkpoint/rebuild.cpp
   checkpoint/safetensors.cpp
   checkpoint/snapshot.cpp
@@ -53,14 +56,14 @@ add_library(optstep_core OBJECT
   linalg/newton_schulz.cpp
   linalg/orthogonalizer.cpp
   model/group.cpp
+  model/group_options.cpp
   model/model.cpp
+  model/notes.cpp
   model/options.cpp
-  model/rule_info.cpp
   model/schedule.cpp
   model/settings.cpp
+  model/tensor_spec.cpp
   optimizer.cpp
-  optimizer_state.cpp
-  optimizer_step.cpp
   platform/arena.cpp
   platform/blas_pool.cpp
   platform/cpu.cpp
@@ -69,24 +72,36 @@ add_library(optstep_core OBJECT
   platform/openmp.cpp
   platform/team.cpp
   platform/thread_probe.cpp
-  schemes/factors.cpp
-  schemes/passes.cpp
-  schemes/row_passes.cpp
+  rules/dispatch.cpp
+  rules/registry.cpp
+  schemes/elementwise.cpp
+  schemes/factored.cpp
+  schemes/group_sums.cpp
+  schemes/matrix.cpp
+  schemes/rows.cpp
+  schemes/rowwise.cpp
+  schemes/tensor_sums.cpp
   shard/checkpoint.cpp
-  shard/council.cpp
+  shard/consensus.cpp
+  shard/consistency.cpp
   shard/exchange.cpp
-  shard/likeness.cpp
-  shard/plan.cpp
+  shard/partition.cpp
   shard/shard.cpp
-  simd/dispatch.cpp
+  state/access.cpp
+  state/carry_over.cpp
   state/convert.cpp
+  state/layout.cpp
+  state/placer.cpp
   state/store.cpp
+  state/weights.cpp
   step/accumulator.cpp
   step/binder.cpp
   step/buffers.cpp
   step/cohort.cpp
-  step/meter.cpp
+  step/grad_stats.cpp
+  step/measure.cpp
   step/sparse_rows.cpp
+  step/stepper.cpp
   step/updater.cpp)
 if(WIN32)
   target_sources(optstep_core PRIVATE platform/windows/native_file.cpp)
@@ -97,7 +112,7 @@ optstep_library_options(optstep_core)
 target_compile_options(optstep_core PRIVATE ${OPTSTEP_BASELINE_FLAGS})
 target_link_libraries(optstep_core PRIVATE optstep_dependencies)
 # Packing a step's scalars into vectors stalls on the stores just made: a third of a small step.
-set_source_files_properties(step/cohort.cpp model/rule_info.cpp step/updater.cpp
+set_source_files_properties(step/cohort.cpp rules/registry.cpp step/updater.cpp
   PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} optstep_core PARENT_SCOPE)

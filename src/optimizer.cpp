@@ -4,12 +4,12 @@
 #include <memory>
 #include <utility>
 
-#include "base/error.hpp"
+#include "rules/registry.hpp"
+#include "state/access.hpp"
+#include "state/weights.hpp"
 
 namespace optstep {
 namespace {
-
-constexpr std::size_t kMaxNoteBytes = std::size_t{1} << 20U;
 
 const Kernels &allowed_kernels() {
   const char *cap = std::getenv("OPTSTEP_ISA");  // NOLINT(concurrency-mt-unsafe)
@@ -21,49 +21,25 @@ const Kernels &allowed_kernels() {
   return *kernels;
 }
 
-template <class M>
-auto groups_named(M &model, const char *name) {
-  return name == nullptr ? model.groups() : model.groups().subspan(model.find_group(name), 1);
-}
-
-// Calls visit(group, option) for each of the groups that has the option; fails if none has.
-template <class G, class Visit>
-void for_each_owner(std::span<G> groups, std::string_view name, OptionTable also_known,
-                    const Visit &visit) {
-  bool is_known = false;
-  for (G &group : groups) {
-    if (const auto option = find_option(group.rule().options, name)) {
-      is_known = true;
-      try {
-        visit(group, *option);
-      } catch (const Error &error) {
-        if (groups.size() == 1) throw;
-        fail(error.status(), "group ", Quoted{group.name()}, ": ", error.what());
-      }
-    }
-  }
-  if (is_known) return;
-  if (find_option(Settings::options, name)) {
-    fail(Status::name, name, " is an option of the handle, not of a group");
-  }
-  std::vector<Option> known;
-  for (const Group &group : groups) {
-    for (const Option &option : group.rule().options) {
-      if (!find_option(known, option.name)) known.push_back(option);
-    }
-  }
-  fail_unknown_option(name, groups.size() == 1 ? groups[0].rule().name : "", known, also_known);
-}
-
-// What else a call that names this group would have accepted.
-OptionTable handle_options_unless(const char *group) {
-  return group == nullptr ? Settings::options : OptionTable{};
+// The numbers of the tensors that `tensor` stands for.
+std::pair<std::size_t, std::size_t> range_of(const Model &model, std::size_t tensor) {
+  if (tensor == kAllTensors) return {0, model.tensors().size()};
+  model.check_tensor(tensor);
+  return {tensor, tensor + 1};
 }
 
 }  // namespace
 
+Store Runtime::new_store(const Model &model, const Settings &settings, Store::Pages pages) const {
+  model.check_complete(settings);
+  return {model,
+          settings,
+          {*kernels, team(settings), collective ? collective->slices() : std::span<const Slice>(),
+           pages}};
+}
+
 Optimizer Optimizer::create(Model model, std::span<const Choice> choices,
-                            std::shared_ptr<Peers> peers) {
+                            std::shared_ptr<Collective> collective) {
   for (const Choice &choice : choices) {
     if (find_option(Settings::options, choice.name)) continue;
     for (const Group &group : model.groups()) {
@@ -73,9 +49,16 @@ Optimizer Optimizer::create(Model model, std::span<const Choice> choices,
     }
   }
   Settings settings(choices);
-  if (peers && settings["threads"] == 0)
-    settings.set(Settings::Name("threads").index, peers->threads());
-  return {std::move(model), settings, allowed_kernels(), std::move(peers), Store::Pages::touch};
+  if (collective && settings["threads"] == 0)
+    settings.set(Settings::Name("threads").index, collective->threads());
+  Runtime runtime{&allowed_kernels(), std::move(collective)};
+  Store store = runtime.new_store(model, settings, Store::Pages::touch);
+  return {std::move(runtime),
+          std::move(model),
+          settings,
+          std::move(store),
+          {.loss_scale = {settings["loss_scale"]}},
+          {}};
 }
 
 Optimizer Optimizer::create(std::string_view rule, std::size_t size,
@@ -94,112 +77,142 @@ Optimizer Optimizer::create(std::string_view rule, std::size_t size,
     }
   }
   Model model;
-  model.add_group("default", rule, of_group);
+  model.add_group("default", find_rule(rule), of_group);
   model.add_tensor({.name = "params", .shape = {&size, 1}});
   return create(std::move(model), of_handle);
 }
 
-Optimizer::Optimizer(Model model, const Settings &settings, const Kernels &kernels,
-                     std::shared_ptr<Peers> peers, Store::Pages pages)
-    : model_((model.check_complete(settings), std::move(model))),
+Optimizer::Optimizer(Runtime runtime, Model model, const Settings &settings, Store store,
+                     Progress progress, Notes notes)
+    : runtime_(std::move(runtime)),
+      model_(std::move(model)),
       settings_(settings),
-      kernels_(&kernels),
-      peers_(std::move(peers)),
-      store_(model_, settings_, kernels, peers_.get(), pages),
-      counters_{.loss_scale = settings["loss_scale"]},
-      accumulator_{.touched = std::vector<bool>(model_.tensors().size())},
-      binder_(model_, store_.tensors()),
-      meter_(store_.chunks()),
-      updater_(model_, store_),
-      parts_(model_.tensors().size()) {}
+      store_(std::move(store)),
+      stepper_(model_, store_, std::move(progress)),
+      notes_(std::move(notes)) {}
+
+void Optimizer::step(float *params, const float *grads, std::size_t size) {
+  if (size != model_.elements()) {
+    fail(Status::argument, "n is ", size, ", but the handle has ", model_.elements(),
+         " parameters");
+  }
+  if (grads == nullptr && size != 0 && !progress().accumulator.is_pending()) {
+    fail(Status::argument, "grads is NULL, and no gradient has been accumulated");
+  }
+  const Buffers buffers{params, size, grads, size};
+  step({&buffers, 1});
+}
 
 void Optimizer::set(const char *group, std::string_view name, double value) {
-  require_no_updates("set an option");
+  stepper_.require_no_updates("set an option");
   if (const auto option = find_option(Settings::options, name); option && group == nullptr) {
-    if (peers_ && name == "threads" && value == 0) value = peers_->threads();
+    if (runtime_.collective && name == "threads" && value == 0)
+      value = runtime_.collective->threads();
     settings_.set(*option, value);
-    if (name == "loss_scale") counters_.loss_scale = value;
+    if (name == "loss_scale") stepper_.set_loss_scale(value);
     return;
   }
   if (name == "frozen") {
     require_between_steps("freeze or thaw");
-    binder_.forget();
+    stepper_.forget_buffers();
   }
-  const std::span<Group> groups = groups_named(model_, group);
-  for_each_owner(groups, name, handle_options_unless(group),
-                 [&](Group &owner, std::size_t i) { owner.check_set(i, value); });
-  for_each_owner(groups, name, {}, [&](Group &owner, std::size_t i) { owner.set(i, value); });
+  model_.set(group, name, value);
 }
 
 double Optimizer::get(const char *group, std::string_view name, bool scheduled) const {
-  if (const auto option = find_option(Settings::options, name); option && group == nullptr) {
-    if (name == "step") return static_cast<double>(counters_.step);
-    if (name == "grad_norm") return grad_norm();
-    if (name == "state_bytes") return static_cast<double>(store_.state_bytes());
-    if (name == "loss_scale") return counters_.loss_scale;
-    if (name != "skipped") return settings_.values()[*option];
-    return counters_.skipped || accumulator_.overflowed || parts_.phase() == Parts::Phase::skipping
-               ? 1
-               : 0;
+  const auto option = find_option(Settings::options, name);
+  if (!option || group != nullptr) {
+    return model_.get(group, name, scheduled ? std::optional(progress().step) : std::nullopt);
   }
-  const Group *first = nullptr;
-  double common = 0;
-  for_each_owner(groups_named(model_, group), name, handle_options_unless(group),
-                 [&](const Group &owner, std::size_t i) {
-                   const double value =
-                       scheduled ? owner.scheduled_values(counters_.step)[i] : owner.values()[i];
-                   if (first == nullptr) {
-                     first = &owner;
-                     common = value;
-                   } else if (value != common) {
-                     fail(Status::value, name, " is ", value, ", which differs from ", common,
-                          " in ", Quoted{first->name()}, "; name the group");
-                   }
-                 });
-  return common;
+  if (name == "step") return static_cast<double>(progress().step);
+  if (name == "grad_norm") return stepper_.grad_norm();
+  if (name == "skipped") return stepper_.skipped() ? 1 : 0;
+  if (name == "state_bytes") return static_cast<double>(store_.state_bytes());
+  if (name == "loss_scale") return progress().loss_scale.value;
+  return settings_.values()[*option];
 }
 
 void Optimizer::set_schedule(const char *group, std::string_view name,
                              std::span<const Segment> segments, std::int64_t start) {
-  require_no_updates("set a schedule");
+  stepper_.require_no_updates("set a schedule");
   if (find_option(Settings::options, name))
     fail(Status::name, name, " is an option of the handle, and has no schedule");
-  const std::span<Group> groups = groups_named(model_, group);
-  const auto schedule =
-      segments.empty() ? nullptr : std::make_shared<const Schedule>(segments, start);
-  for_each_owner(groups, name, {},
-                 [&](Group &owner, std::size_t i) { owner.check_schedule(i, schedule.get()); });
-  for_each_owner(groups, name, {},
-                 [&](Group &owner, std::size_t i) { owner.set_schedule(i, schedule); });
+  model_.set_schedule(
+      group, name, segments.empty() ? nullptr : std::make_shared<const Schedule>(segments, start));
 }
 
 void Optimizer::set_step(std::uint64_t step) {
-  require_no_updates("set the step count");
+  stepper_.require_no_updates("set the step count");
   if (step > static_cast<std::uint64_t>(kMaxCount)) {
     fail(Status::value, "step must be at most 2^53, not ", step);
   }
-  counters_.step = step;
+  stepper_.set_step(step);
 }
 
-void Optimizer::set_note(std::string_view key, const char *value) {
-  if (value == nullptr) {
-    if (const auto found = notes_.find(key); found != notes_.end()) notes_.erase(found);
-    return;
-  }
-  std::string text(value);
-  if (key.empty() || key.size() > Model::kMaxNameBytes || text.size() > kMaxNoteBytes) {
-    fail(Status::argument, "a note needs a key of 1 to ", Model::kMaxNameBytes,
-         " bytes and a value of at most ", kMaxNoteBytes, ", not ", key.size(), " and ",
-         text.size());
-  }
-  check_utf8("a note's key", key);
-  check_utf8("a note's value", text);
-  notes_.insert_or_assign(std::string(key), std::move(text));
+Layout Optimizer::list_state(std::size_t tensor) const {
+  return optstep::list_state(model_, store_, tensor);
 }
 
-const std::string &Optimizer::note(std::string_view key) const {
-  if (const auto found = notes_.find(key); found != notes_.end()) return found->second;
-  fail_unknown_key("note", key, notes_);
+void Optimizer::read_state(std::size_t tensor, std::string_view name, const Array &out,
+                           std::size_t count) const {
+  optstep::read_state(model_, store_, tensor, name, out, count);
+}
+
+void Optimizer::write_state(std::size_t tensor, std::string_view name, const Array &values,
+                            std::size_t count) {
+  stepper_.require_no_updates("write state");
+  optstep::write_state(model_, store_, tensor, name, values, count);
+}
+
+void Optimizer::check_evaluate(std::size_t tensor, const Array &params, void *out,
+                               std::size_t count) const {
+  const auto [first, last] = range_of(model_, tensor);
+  std::size_t expected = 0;
+  for (const TensorSpec &spec : model_.tensors().subspan(first, last - first)) {
+    if (spec.param_format != params.format) {
+      fail(Status::argument, "tensor ", Quoted{spec.name}, " has ", spec.param_format,
+           " parameters, not ", params.format);
+    }
+    expected += spec.size;
+  }
+  if (count != expected)
+    fail(Status::argument, "n is ", count, ", but there are ", expected, " parameters");
+  const std::size_t bytes = count * size_of(params.format);
+  if (out != params.data && overlap(params.data, bytes, out, bytes)) {
+    fail(Status::argument, "out must be params itself or not overlap it");
+  }
+}
+
+void Optimizer::evaluate(std::size_t tensor, const Array &params, void *out,
+                         std::size_t count) const {
+  check_evaluate(tensor, params, out, count);
+  const auto [first, last] = range_of(model_, tensor);
+  std::size_t offset = 0;
+  for (std::size_t index = first; index < last; ++index) {
+    const Tensor &held = store_.tensors()[index];
+    const std::size_t start = offset + held.storage.first;
+    offset += model_.tensors()[index].size;
+    if (held.size == 0) continue;
+    optstep::evaluate(kernels(), team(), held, model_.group_of(index).rule(), params.at(start),
+                      Array{out, params.format}.at(start));
+  }
+}
+
+void Optimizer::sync_params(std::size_t tensor) {
+  stepper_.require_no_updates("sync parameters");
+  const auto [first, last] = range_of(model_, tensor);
+  for (std::size_t index = first; index < last; ++index) store_.forget_weights(model_, index);
+}
+
+void Optimizer::reset_tensor(std::size_t tensor) {
+  stepper_.require_no_updates("reset a tensor");
+  model_.check_tensor(tensor);
+  store_.reset(model_, tensor);
+}
+
+void Optimizer::reset() noexcept {
+  store_.reset(model_);
+  stepper_.reset(settings_);
 }
 
 }  // namespace optstep

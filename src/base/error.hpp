@@ -1,7 +1,6 @@
 // Failures, and the words for them.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <span>
 #include <stdexcept>
@@ -9,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/format.hpp"
+#include "base/text.hpp"
 
 namespace optstep {
 
@@ -45,27 +44,6 @@ struct Failure {
 
 // Of the exception in flight, and good for as long as that is.
 Failure current_failure() noexcept;
-
-// A caller's string in a message: quoted, and cut so that it cannot crowd out the rest.
-struct Quoted {
-  std::string_view text;
-};
-
-// The longest prefix of at most `bytes` bytes that does not split a UTF-8 character.
-std::string_view utf8_prefix(std::string_view text, std::size_t bytes);
-
-void append(std::string &message, std::string_view text);
-void append(std::string &message, Quoted quoted);
-void append(std::string &message, double number);
-void append(std::string &message, Format format);
-void append(std::string &message, std::integral auto number) { message += std::to_string(number); }
-
-template <class... Parts>
-std::string concatenate(const Parts &...parts) {
-  std::string message;
-  (append(message, parts), ...);
-  return message;
-}
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Status status, const Parts &...parts) {

@@ -1,10 +1,9 @@
 // How numbers are stored. Arithmetic is in double for f64 and in float for all the rest.
 #pragma once
 
+#include <cfloat>
 #include <cstddef>
 #include <cstdint>
-
-#include "rules/rule.hpp"
 
 namespace optstep {
 
@@ -14,7 +13,7 @@ enum class Format : std::int32_t { f32, f64, bf16, f16, signed8, unsigned8 };
 inline constexpr std::size_t kBlock = 256;
 // Elements in one partial sum. Threads split a tensor only at multiples of it.
 inline constexpr std::size_t kChunk = 4096;
-// The most elements in a vector. The library's own arrays are padded to a multiple of it.
+// The most elements in a vector. Scratch and 8-bit arrays are padded to a multiple of it.
 inline constexpr std::size_t kMaxLanes = 32;
 inline constexpr std::size_t kCacheLine = 64;
 
@@ -32,6 +31,7 @@ constexpr std::size_t size_of(Format format) {
   }
 }
 
+// The type that a format's arithmetic is done in.
 constexpr Format arithmetic_of(Format format) {
   return format == Format::f64 ? Format::f64 : Format::f32;
 }
@@ -48,17 +48,31 @@ constexpr T saturated(T x) {
   return x > kSaturated<T> ? kSaturated<T> : x;
 }
 
-// How a slot of a tensor with float arithmetic is stored.
-constexpr Format slot_format(const Slot &slot, int state_bits) {
-  const int bits = state_bits < slot.min_bits ? slot.min_bits : state_bits;
-  if (bits == 8) return slot.nonnegative ? Format::unsigned8 : Format::signed8;
-  return bits == 16 ? Format::bf16 : Format::f32;
+// Saturating, since Inf times a zero gradient would be NaN.
+constexpr float narrowed(double x) {
+  const auto rounded = static_cast<float>(x);
+  return FLT_MAX < rounded ? FLT_MAX : rounded;
 }
 
 constexpr std::size_t divide_up(std::size_t n, std::size_t unit) { return (n + unit - 1) / unit; }
 constexpr std::size_t round_up(std::size_t n, std::size_t unit) {
   return divide_up(n, unit) * unit;
 }
+
+// The bytes of the bases of so many 8-bit elements.
+constexpr std::size_t bases_bytes(std::size_t count) {
+  return divide_up(count, kBlock) * sizeof(std::uint16_t);
+}
+
+// A stack of row-major matrices.
+struct Matrices {
+  std::size_t count = 1;
+  std::size_t rows = 1;
+  std::size_t columns = 1;
+
+  [[nodiscard]] constexpr std::size_t size_of_one() const { return rows * columns; }
+  bool operator==(const Matrices &) const = default;
+};
 
 // Stored numbers, from element 0.
 struct Array {

@@ -21,7 +21,7 @@ class Saving {
   }
 
   void add_checksums(const Team &team) {
-    const Checksums checksums = hash_shares(snapshot_.manifest, snapshot_.shares, team);
+    const Checksums checksums = hash_slices(snapshot_.manifest, snapshot_.slices, team);
     for (std::size_t i = 0; i < checksums.size(); ++i)
       snapshot_.manifest.arrays[i].checksum = checksums[i];
   }
@@ -34,7 +34,7 @@ class Saving {
 
   void write(const Sink &sink) const {
     sink(0, std::as_bytes(std::span(header_)));
-    write_shares(snapshot_.manifest, snapshot_.shares, sink, header_.size());
+    write_slices(snapshot_.manifest, snapshot_.slices, sink, header_.size());
   }
 
  private:
@@ -49,7 +49,7 @@ std::size_t load(Optimizer &optimizer, const Source &source, LoadMode mode, Buff
   ParsedHeader parsed = read_header(source);
   const Manifest manifest = from_header(std::move(parsed.header));
   Staging staging(optimizer, manifest, mode, params);
-  verify(manifest, read_shares(manifest, staging.shares(), source, parsed.bytes,
+  verify(manifest, read_slices(manifest, staging.slices(), source, parsed.bytes,
                                optimizer.kernels(), optimizer.team()));
   return staging.commit(optimizer);
 }

@@ -6,6 +6,7 @@
 
 #include "base/hash.hpp"
 #include "checkpoint/fields.hpp"
+#include "checkpoint/migration.hpp"
 
 namespace optstep::checkpoint {
 namespace {
@@ -50,16 +51,16 @@ std::string with_numbers(std::string text, const Numbers &numbers) {
 }
 
 std::string progress_text(const Manifest &manifest) {
-  const Counters &counters = manifest.counters;
+  const Progress &progress = manifest.progress;
   std::string text;
-  add_field(text, "step", counters.step);
-  add_field(text, "grad_norm", counters.grad_norm);
-  add_field(text, "skipped", counters.skipped);
-  add_field(text, "loss_scale", counters.loss_scale);
-  add_field(text, "good_steps", counters.good_steps);
+  add_field(text, "step", progress.step);
+  add_field(text, "grad_norm", progress.grad_norm);
+  add_field(text, "skipped", progress.skipped);
+  add_field(text, "loss_scale", progress.loss_scale.value);
+  add_field(text, "good_steps", progress.loss_scale.good_steps);
   add_field(text, "averages", manifest.averages);
-  add_field(text, "accumulated_weight", manifest.accumulated_weight);
-  add_field(text, "overflowed", manifest.overflowed);
+  add_field(text, "accumulated_weight", progress.accumulator.weight);
+  add_field(text, "overflowed", progress.accumulator.overflowed);
   return text;
 }
 
@@ -73,9 +74,9 @@ std::string group_text(const GroupRecord &group, std::size_t id) {
 std::string schedule_text(const Schedule &schedule) {
   std::string text = concatenate("start=", schedule.start());
   for (const Segment &s : schedule.segments()) {
-    text += concatenate(";curve=", name_of(s.curve), " steps=", s.steps, " from=", s.from,
-                        " to=", s.to, " power=", s.power, " factor=", s.factor,
-                        " period=", s.period, " restarts=", s.restarts, " growth=", s.growth);
+    text += concatenate(";curve=", name_of(s.curve));
+    for_each_field(s,
+                   [&](std::string_view name, const auto &value) { add_field(text, name, value); });
   }
   return text;
 }
@@ -84,8 +85,8 @@ void add_tensor(Header &header, const Manifest &manifest, std::size_t id) {
   const TensorRecord &tensor = manifest.tensors[id];
   std::string text =
       with_numbers(concatenate("id=", id, " group=", tensor.group, " shape=", join(tensor.shape)),
-                   tensor.numbers);
-  for (std::size_t i = tensor.first_array; i < tensor.end_array; ++i) {
+                   tensor.state.numbers);
+  for (std::size_t i = tensor.state.first_array; i < tensor.state.end_array; ++i) {
     const ArrayRecord &array = manifest.arrays[i];
     add_field(text, concatenate(kChecksumField, array.name), hexadecimal(array.checksum));
     header.entries.push_back({concatenate(array.name, "/", tensor.name),
@@ -115,7 +116,7 @@ Numbers rest_as_numbers(const Fields &fields) {
 std::size_t count_elements(const Entry &entry) {
   std::size_t count = 1;
   for (const std::size_t extent : entry.shape) {
-    if (__builtin_mul_overflow(count, extent, &count) || count > Model::kMaxElements) {
+    if (__builtin_mul_overflow(count, extent, &count) || count > TensorSpec::kMaxElements) {
       fail_damaged(Quoted{entry.key}, " has too many elements");
     }
   }
@@ -129,13 +130,11 @@ Group::SharedSchedule parse_schedule(std::string_view key, std::string_view text
   try {
     std::vector<Segment> segments;
     while (!text.empty()) {
-      Fields f(key, take_until(';', text));
-      using Count = std::uint64_t;
-      segments.push_back({find_curve(f.take_text("curve")), f.take<Count>("steps"),
-                          f.take<double>("from"), f.take<double>("to"), f.take<double>("power"),
-                          f.take<double>("factor"), f.take<Count>("period"),
-                          f.take<Count>("restarts"), f.take<Count>("growth")});
-      f.finish();
+      Fields fields(key, take_until(';', text));
+      Segment &segment = segments.emplace_back(Segment{find_curve(fields.take_text("curve"))});
+      for_each_field(
+          segment, [&]<class T>(std::string_view name, T &value) { value = fields.take<T>(name); });
+      fields.finish();
     }
     return std::make_shared<const Schedule>(segments, start);
   } catch (const Error &error) {
@@ -171,6 +170,7 @@ class ManifestParser {
     if (entries_used_ != header_.entries.size()) {
       fail_damaged("it has ", header_.entries.size(), " arrays but describes ", entries_used_);
     }
+    migrate_from_version1(manifest_);
     return std::move(manifest_);
   }
 
@@ -209,7 +209,7 @@ class ManifestParser {
     } else if (kind == kGroupKey) {
       parse_group(name, {key, value});
     } else if (kind == kNoteKey) {
-      manifest_.notes.emplace(name, value);
+      blaming_the_file([&] { manifest_.notes.set(name, value); });
     } else if (kind == kScheduleKey) {
       const std::string_view option = take_until('/', name);
       const auto group = group_ids_.find(name);
@@ -230,17 +230,17 @@ class ManifestParser {
       if (accepts(range, static_cast<double>(value), Precision::f32)) return;
       fields.fail_field(name, "must be " + describe(range));
     };
-    Counters &counters = manifest_.counters;
-    take(counters.step, "step", kSteps);
-    take(counters.good_steps, "good_steps", kCount);
-    take(counters.loss_scale, "loss_scale", Settings::kScale);
-    take(manifest_.accumulated_weight, "accumulated_weight", kWeight);
-    counters.grad_norm = fields.take<double>("grad_norm");
-    if (counters.grad_norm < 0) fields.fail_field("grad_norm", "is negative");
-    counters.skipped = fields.take_switch("skipped");
+    Progress &progress = manifest_.progress;
+    take(progress.step, "step", kSteps);
+    take(progress.loss_scale.good_steps, "good_steps", kCount);
+    take(progress.loss_scale.value, "loss_scale", Settings::kScale);
+    take(progress.accumulator.weight, "accumulated_weight", kWeight);
+    progress.grad_norm = fields.take<double>("grad_norm");
+    if (progress.grad_norm < 0) fields.fail_field("grad_norm", "is negative");
+    progress.skipped = fields.take_switch("skipped");
     manifest_.averages = fields.take_switch("averages");
-    manifest_.overflowed = fields.take_switch("overflowed");
-    if (manifest_.overflowed && manifest_.accumulated_weight == 0) {
+    progress.accumulator.overflowed = fields.take_switch("overflowed");
+    if (progress.accumulator.overflowed && progress.accumulator.weight == 0) {
       fields.fail_field("overflowed", "needs an accumulated gradient");
     }
     fields.finish();
@@ -267,17 +267,18 @@ class ManifestParser {
     TensorRecord tensor{.name = std::string(name),
                         .group = fields.take<std::size_t>("group"),
                         .shape = fields.take_list("shape"),
-                        .first_array = manifest_.arrays.size()};
+                        .state = {.first_array = manifest_.arrays.size()}};
     if (tensor.group >= manifest_.groups.size()) fields.fail_field("group", "is no group's id");
+    ++manifest_.groups[tensor.group].size;
     for (const auto &field : fields.rest()) {
       if (field.first.starts_with(kChecksumField)) {
         manifest_.arrays.push_back(parse_array(field.first.substr(kChecksumField.size()), tensor));
         manifest_.arrays.back().checksum = fields.parse<std::uint64_t>(field, 16);
       } else {
-        tensor.numbers.emplace_back(field.first, fields.parse<double>(field));
+        tensor.state.numbers.emplace_back(field.first, fields.parse<double>(field));
       }
     }
-    tensor.end_array = manifest_.arrays.size();
+    tensor.state.end_array = manifest_.arrays.size();
     manifest_.tensors.push_back(std::move(tensor));
   }
 
@@ -320,10 +321,13 @@ class ManifestParser {
 
 }  // namespace
 
-bool stays_with_handle(const Option &option) {
-  constexpr std::array<std::string_view, 5> kNames{"threads", "check_finite", "accumulate",
-                                                   "state_bits", "master_weights"};
-  return std::ranges::count(kNames, option.name) != 0;
+std::optional<double> find_number(const Numbers &numbers, std::string_view name) {
+  const auto found = std::ranges::find(numbers, name, &Numbers::value_type::first);
+  return found == numbers.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::string Manifest::owner_of(const ArrayRecord &array) const {
+  return concatenate("tensor ", Quoted{tensors[array.tensor].name});
 }
 
 std::uint64_t lay_out(Manifest &manifest) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,15 +12,19 @@
 #include <vector>
 
 #include "checkpoint/safetensors.hpp"
-#include "optimizer.hpp"
+#include "model/group.hpp"
+#include "model/notes.hpp"
+#include "step/progress.hpp"
 
 namespace optstep::checkpoint {
 
 // Arrays of a tensor beside those of its state.
-inline constexpr std::string_view kParams = "params";
-inline constexpr std::string_view kAccumulated = "accumulated";
+inline constexpr std::string_view kParamsName = "params";
+inline constexpr std::string_view kAccumulatedName = "accumulated";
 
 using Numbers = std::vector<std::pair<std::string, double>>;
+
+std::optional<double> find_number(const Numbers &numbers, std::string_view name);
 
 struct ArrayRecord {
   std::string name;
@@ -35,18 +40,17 @@ struct ArrayRecord {
   [[nodiscard]] std::size_t bytes() const { return count * size_of(format); }
 };
 
-// The bytes of the bases of so many 8-bit elements.
-constexpr std::size_t bases_bytes(std::size_t count) {
-  return divide_up(count, kBlock) * sizeof(std::uint16_t);
-}
+struct StateRecord {
+  Numbers numbers;
+  std::size_t first_array = 0;  // its range of Manifest::arrays
+  std::size_t end_array = 0;
+};
 
 struct TensorRecord {
   std::string name;
   std::size_t group;
   Shape shape;
-  Numbers numbers;
-  std::size_t first_array = 0;  // its stretch of Manifest::arrays
-  std::size_t end_array = 0;
+  StateRecord state;
 };
 
 struct GroupRecord {
@@ -55,22 +59,22 @@ struct GroupRecord {
   Numbers options;
   std::vector<std::string> reserved;  // options that are 0 and yet have their slots
   std::map<std::string, Group::SharedSchedule> schedules;
+  StateRecord state;
+  std::size_t size = 0;  // its tensors
 };
 
 struct Manifest {
   Numbers options;
   bool averages = false;
-  Counters counters;
-  double accumulated_weight = 0;
-  bool overflowed = false;
+  Progress progress;  // which tensors have an accumulated gradient is told by their arrays
   Notes notes;
   std::vector<GroupRecord> groups;
   std::vector<TensorRecord> tensors;
   std::vector<ArrayRecord> arrays;
-};
 
-// Whether the option is about this machine and its memory, not the run, and so is left out.
-bool stays_with_handle(const Option &option);
+  // For messages.
+  [[nodiscard]] std::string owner_of(const ArrayRecord &array) const;
+};
 
 // Gives the arrays their offsets, and returns the bytes of data.
 std::uint64_t lay_out(Manifest &manifest);

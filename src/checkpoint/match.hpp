@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "checkpoint/manifest.hpp"
+#include "model/model.hpp"
 
 namespace optstep::checkpoint {
 

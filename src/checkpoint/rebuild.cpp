@@ -8,18 +8,6 @@
 namespace optstep::checkpoint {
 namespace {
 
-// The engine's refusals are worded for a caller's arguments; here they are the file's fault.
-template <class Call>
-auto blaming(Status status, const Call &call) {
-  try {
-    return call();
-  } catch (const Error &error) {
-    if (error.status() == Status::memory || error.status() == Status::version) throw;
-    if (status == Status::corrupt) fail_damaged(error.what());
-    fail(status, "the checkpoint's options do not suit the handle: ", error.what());
-  }
-}
-
 std::size_t option_named(OptionTable table, std::string_view name) {
   if (const auto option = find_option(table, name)) return *option;
   fail_newer("option", name);
@@ -31,7 +19,8 @@ std::vector<Choice> choices_of(const Numbers &saved, OptionTable table, const Op
   for (const auto &[name, value] : saved)
     choices.push_back({table[option_named(table, name)].name, value});
   for (std::size_t i = 0; i < table.size(); ++i) {
-    if (stays_with_handle(table[i])) choices.push_back({table[i].name, own[i]});
+    if (table[i].saved != Saved::restored && table[i].access != Access::read_only)
+      choices.push_back({table[i].name, own[i]});
   }
   return choices;
 }
@@ -60,52 +49,43 @@ Group group_of(const GroupRecord &record, const Group &own) {
   return group;
 }
 
-void set_schedules(Group &group, const GroupRecord &record) {
+void set_schedules(Model &model, const GroupRecord &record) {
   for (const auto &[name, schedule] : record.schedules) {
-    const std::size_t option = option_named(group.rule().options, name);
-    group.check_schedule(option, schedule.get());
-    group.set_schedule(option, schedule);
-  }
-}
-
-void set_notes(Optimizer &optimizer, const Notes &notes) {
-  for (const auto &[key, value] : notes) {
-    if ((key + value).find('\0') != std::string::npos)
-      fail(Status::value, "a note holds a zero byte");
-    optimizer.set_note(key, value.c_str());
+    option_named(model.groups()[model.find_group(record.name)].rule().options, name);
+    model.set_schedule(record.name.c_str(), name, schedule);
   }
 }
 
 }  // namespace
 
-Optimizer rebuild(const Optimizer &handle, const Manifest &manifest,
-                  std::span<const GroupRecord *const> groups) {
-  const Settings settings =
-      blaming(Status::corrupt, [&] { return settings_of(manifest, handle.settings()); });
-  if (manifest.accumulated_weight != 0 && settings["accumulate"] == 0) {
+Settings restored_settings(const Settings &own, const Manifest &manifest) {
+  const Settings settings = blaming_the_file([&] { return settings_of(manifest, own); });
+  if (manifest.progress.accumulator.is_pending() && settings["accumulate"] == 0) {
     fail(Status::mismatch, "the checkpoint holds an accumulated gradient, which needs a handle ",
          "created with accumulate 1");
   }
+  return settings;
+}
 
-  Model model = handle.model();
-  blaming(Status::corrupt, [&] {
-    for (std::size_t i = 0; i < groups.size(); ++i) {
-      if (groups[i] != nullptr) model.groups()[i] = group_of(*groups[i], model.groups()[i]);
+Model restored_model(const Model &own, const Settings &settings,
+                     std::span<const GroupRecord *const> groups) {
+  std::vector<Group> restored(own.groups().begin(), own.groups().end());
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    if (groups[i] != nullptr)
+      restored[i] = blaming_the_file([&] { return group_of(*groups[i], restored[i]); });
+  }
+  Model model = own;
+  try {
+    model.replace_groups(std::move(restored));
+    for (const GroupRecord *group : groups) {
+      if (group != nullptr) set_schedules(model, *group);
     }
-  });
-  Optimizer optimizer = blaming(Status::mismatch, [&] {
-    model.refit_groups();
-    for (std::size_t i = 0; i < groups.size(); ++i) {
-      if (groups[i] != nullptr) set_schedules(model.groups()[i], *groups[i]);
-    }
-    return Optimizer(std::move(model), settings, handle.kernels(), handle.peers());
-  });
-
-  blaming(Status::corrupt, [&] { set_notes(optimizer, manifest.notes); });
-  optimizer.counters() = manifest.counters;
-  optimizer.accumulator().weight = manifest.accumulated_weight;
-  optimizer.accumulator().overflowed = manifest.overflowed;
-  return optimizer;
+    model.check_complete(settings);
+  } catch (const Error &error) {
+    if (error.status() == Status::version) throw;
+    fail(Status::mismatch, "the checkpoint's options do not suit the handle: ", error.what());
+  }
+  return model;
 }
 
 }  // namespace optstep::checkpoint

@@ -1,15 +1,18 @@
-// A new optimizer for a handle's tensors, with all that a checkpoint says of the run as a whole.
+// A handle's description, with the options and schedules that a checkpoint gives it.
 #pragma once
 
 #include <span>
 
 #include "checkpoint/manifest.hpp"
+#include "model/model.hpp"
 
 namespace optstep::checkpoint {
 
-// Takes the options, schedules, counters and notes, each checked as its setter would. `groups` has
-// a record for each group, or null where it keeps its own. The tensors' state is new.
-Optimizer rebuild(const Optimizer &handle, const Manifest &manifest,
-                  std::span<const GroupRecord *const> groups);
+// Each value is checked as its setter would check it.
+Settings restored_settings(const Settings &own, const Manifest &manifest);
+
+// `groups` has a record for each group, or null where it keeps its own options.
+Model restored_model(const Model &own, const Settings &settings,
+                     std::span<const GroupRecord *const> groups);
 
 }  // namespace optstep::checkpoint

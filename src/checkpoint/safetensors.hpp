@@ -46,4 +46,16 @@ template <class... Parts>
   fail(Status::corrupt, "the checkpoint is damaged: ", parts...);
 }
 
+// The engine's refusals are worded for a caller's arguments; in this call they are the file's
+// fault.
+template <class Call>
+auto blaming_the_file(const Call &call) {
+  try {
+    return call();
+  } catch (const Error &error) {
+    if (error.status() == Status::memory || error.status() == Status::version) throw;
+    fail_damaged(error.what());
+  }
+}
+
 }  // namespace optstep::checkpoint

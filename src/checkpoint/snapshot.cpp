@@ -1,6 +1,6 @@
 #include "checkpoint/snapshot.hpp"
 
-#include <algorithm>
+#include <utility>
 
 namespace optstep::checkpoint {
 namespace {
@@ -8,13 +8,18 @@ namespace {
 Numbers saved_options(OptionTable table, const OptionValues &values) {
   Numbers options;
   for (std::size_t i = 0; i < table.size(); ++i) {
-    if (table[i].access == Access::read_only || stays_with_handle(table[i])) continue;
-    options.emplace_back(table[i].name, values[i]);
+    if (table[i].saved == Saved::restored) options.emplace_back(table[i].name, values[i]);
   }
   return options;
 }
 
-GroupRecord record_of(const Group &group) {
+void add_array(Snapshot &snapshot, ArrayRecord record, const Array &memory, Slice slice) {
+  record.format = memory.format;
+  snapshot.slices.push_back({snapshot.manifest.arrays.size(), memory, slice.first, slice.count});
+  snapshot.manifest.arrays.push_back(std::move(record));
+}
+
+void add_group(Snapshot &snapshot, const Group &group) {
   const OptionTable table = group.rule().options;
   GroupRecord record{group.name(), group.rule().name, saved_options(table, group.values())};
   for (std::size_t i = 0; i < table.size(); ++i) {
@@ -23,40 +28,41 @@ GroupRecord record_of(const Group &group) {
       record.reserved.emplace_back(table[i].name);
     }
   }
-  return record;
+  snapshot.manifest.groups.push_back(std::move(record));
 }
 
 void add_tensor(Snapshot &snapshot, const Optimizer &optimizer, std::size_t index,
                 std::span<void *const> params) {
   const TensorSpec &spec = optimizer.model().tensors()[index];
-  const Group &group = optimizer.group_of(index);
-  const Store &store = optimizer.store();
-  const Progress &progress = store.progress()[index];
-  std::vector<ArrayRecord> &arrays = snapshot.manifest.arrays;
-  const Tensor &tensor = store.tensors()[index];
-  const auto add = [&](std::string_view name, const Array &array, std::size_t count,
-                       std::size_t whole_count, bool is_flat) {
-    snapshot.shares.push_back({arrays.size(), array, tensor.storage.first, count});
-    arrays.push_back({std::string(name), index, array.format, whole_count, is_flat});
-  };
-
-  TensorRecord record{spec.name, spec.group, spec.shape, {}, arrays.size()};
-  for (const NamedNumber &number : store.numbers(index, group)) {
-    record.numbers.emplace_back(number.name, number_at(progress, number.index));
-  }
+  const Tensor &tensor = optimizer.store().tensors()[index];
+  const StateRef &state = tensor.state();
+  const std::size_t first = tensor.storage.first;
+  TensorRecord record{
+      spec.name, spec.group, spec.shape, {.first_array = snapshot.manifest.arrays.size()}};
   if (!params.empty()) {
-    const Array whole{params[index], spec.param_format};
-    add(kParams, {whole.at(tensor.storage.first), whole.format}, tensor.size, spec.size, false);
+    add_array(snapshot, {.name = std::string(kParamsName), .tensor = index, .count = spec.size},
+              {Array{params[index], spec.param_format}.at(first), spec.param_format},
+              {first, tensor.size});
   }
-  for (const NamedArray &array : store.arrays(index, group)) {
-    if ((progress.unfilled & array.unfilled_bit) != 0) continue;
-    add(array.name, array.array, array.count, array.whole_count,
-        array.extent != Slot::Extent::element);
+  for (const StateEntry &entry : optimizer.store().layout(optimizer.model(), index)) {
+    if (entry.is_number()) {
+      if (!entry.is_internal())
+        record.state.numbers.emplace_back(entry.name, state.numbers[entry.index]);
+    } else if (entry.index == kAccumulated ? optimizer.progress().accumulator.has(index)
+                                           : state.is_filled(entry)) {
+      add_array(snapshot,
+                {.name = entry.name,
+                 .tensor = index,
+                 .count = entry.whole_count,
+                 .is_flat = !entry.slot->is_streamed()},
+                state[entry], {first, entry.count});
+    }
   }
-  if (optimizer.accumulator().has(index)) {
-    add(kAccumulated, tensor.accumulated, tensor.size, spec.size, false);
+  for (const StateEntry &entry : layout_of(optimizer.model().group_of(index))) {
+    record.state.numbers.emplace_back(
+        entry.name, optimizer.store().group_state(spec.group).numbers[entry.index]);
   }
-  record.end_array = arrays.size();
+  record.state.end_array = snapshot.manifest.arrays.size();
   snapshot.manifest.tensors.push_back(std::move(record));
 }
 
@@ -65,12 +71,10 @@ void add_tensor(Snapshot &snapshot, const Optimizer &optimizer, std::size_t inde
 Snapshot take_snapshot(const Optimizer &optimizer, std::span<void *const> params) {
   Snapshot snapshot{{.options = saved_options(Settings::options, optimizer.settings().values()),
                      .averages = optimizer.settings().averages(),
-                     .counters = optimizer.counters(),
-                     .accumulated_weight = optimizer.accumulator().weight,
-                     .overflowed = optimizer.accumulator().overflowed,
+                     .progress = optimizer.progress(),
                      .notes = optimizer.notes()}};
   const Model &model = optimizer.model();
-  for (const Group &group : model.groups()) snapshot.manifest.groups.push_back(record_of(group));
+  for (const Group &group : model.groups()) add_group(snapshot, group);
   snapshot.manifest.tensors.reserve(model.tensors().size());
   for (std::size_t i = 0; i < model.tensors().size(); ++i)
     add_tensor(snapshot, optimizer, i, params);

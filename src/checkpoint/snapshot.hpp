@@ -13,7 +13,7 @@ namespace optstep::checkpoint {
 // The arrays are not copied, and have neither offsets nor checksums yet.
 struct Snapshot {
   Manifest manifest;
-  std::vector<Share> shares;  // one for each array, in order
+  std::vector<ArraySlice> slices;  // one for each array, in order
 };
 
 // `params` has a pointer for each tensor, or is empty.

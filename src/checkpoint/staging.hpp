@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "checkpoint/match.hpp"
 #include "checkpoint/transfer.hpp"
+#include "optimizer.hpp"
 #include "platform/arena.hpp"
 
 namespace optstep::checkpoint {
@@ -19,11 +21,11 @@ class Staging {
           std::span<void *const> params);
 
   // Where each of the manifest's arrays goes, in order. Those that are not wanted have no memory.
-  [[nodiscard]] std::span<const Share> shares() const { return shares_; }
+  [[nodiscard]] std::span<const ArraySlice> slices() const { return slices_; }
 
   [[nodiscard]] bool takes(std::size_t tensor) const { return match_.tensors[tensor] != nullptr; }
 
-  // Once the shares are read and verified. Returns the number of tensors taken.
+  // Once the slices are read and verified. Returns the number of tensors taken.
   std::size_t commit(Optimizer &handle) noexcept;
 
  private:
@@ -32,14 +34,20 @@ class Staging {
     void *destination;
   };
 
-  void keep_own(const Optimizer &handle, bool keeps_gradient);
-  void stage_params(const Manifest &manifest, std::span<void *const> params);
+  // These fill the new store.
+  void take_tensor(const Model &model, const Store &store, std::size_t tensor, bool keeps_average);
+  void take_groups(const Optimizer &handle, const Model &model, const Store &store);
+  void take_accumulated(const Model &model, const Store &store, Accumulator &accumulator);
+  void stage_params(const Model &model, const Store &store, std::span<void *const> params);
+  // Has the manifest's array read into this memory, if it has so many elements in all.
+  void direct(std::size_t array, const Array &memory, Slice slice, std::size_t whole_count);
 
+  const Manifest &manifest_;
   Match match_;
-  Optimizer staged_;
-  std::vector<Share> shares_;
+  std::vector<ArraySlice> slices_;
   std::vector<StagedParams> params_;
   Arena params_memory_;
+  std::optional<Optimizer> staged_;
 };
 
 }  // namespace optstep::checkpoint

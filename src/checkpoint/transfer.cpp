@@ -8,6 +8,7 @@
 #include <mutex>
 #include <tuple>
 
+#include "base/chunk.hpp"
 #include "base/hash.hpp"
 #include "state/convert.hpp"
 
@@ -17,8 +18,8 @@ namespace {
 static_assert(kChunk == 4096 && kBlock == 256, "the format fixes both");
 
 // So much is moved at a time: enough to hide a system call, and still in L2 when it is hashed.
-constexpr std::size_t kRunBytes = std::size_t{256} << 10U;
-// Transfers below this size go through a buffer, to share a system call with their neighbours.
+constexpr std::size_t kPieceBytes = std::size_t{256} << 10U;
+// Transfers below this size go through a buffer, to slice a system call with their neighbours.
 constexpr std::size_t kDirectBytes = std::size_t{32} << 10U;
 
 Array advanced(const Array &array, std::size_t elements) {
@@ -27,56 +28,56 @@ Array advanced(const Array &array, std::size_t elements) {
           array.bases == nullptr ? nullptr : array.bases + elements / kBlock};
 }
 
-// `stored` holds the share as the file does.
-std::uint64_t hash(const Share &share, const Array &stored) {
+// `stored` holds the slice as the file does.
+std::uint64_t hash(const ArraySlice &slice, const Array &stored) {
   std::uint64_t sum = 0;
-  for_each_chunk(0, share.count, [&](std::size_t first, std::size_t count) {
-    const Array piece = advanced(stored, first);
-    const std::uint64_t seed = (share.begin + first) / kChunk;
-    sum += XXH3_64bits_withSeed(piece.data, count * size_of(piece.format), seed);
-    if (piece.bases != nullptr) sum += XXH3_64bits_withSeed(piece.bases, bases_bytes(count), seed);
+  for_each_chunk(0, slice.count, [&](std::size_t first, std::size_t count) {
+    const Array chunk = advanced(stored, first);
+    const std::uint64_t seed = (slice.begin + first) / kChunk;
+    sum += XXH3_64bits_withSeed(chunk.data, count * size_of(chunk.format), seed);
+    if (chunk.bases != nullptr) sum += XXH3_64bits_withSeed(chunk.bases, bases_bytes(count), seed);
   });
   return sum;
 }
 
-// A share of at most kRunBytes.
-struct Run {
-  Share share;
+// A slice of at most kPieceBytes.
+struct Piece {
+  ArraySlice slice;
   std::uint64_t offset;
   std::size_t work_before = 0;
   std::uint64_t checksum = 0;
 };
 
 // In the order of the file.
-std::vector<Run> cut_into_runs(const Manifest &manifest, std::span<const Share> shares) {
-  std::vector<Run> runs;
-  runs.reserve(shares.size());
-  for (const Share &share : shares) {
-    const ArrayRecord &array = manifest.arrays[share.array];
+std::vector<Piece> cut_into_pieces(const Manifest &manifest, std::span<const ArraySlice> slices) {
+  std::vector<Piece> pieces;
+  pieces.reserve(slices.size());
+  for (const ArraySlice &slice : slices) {
+    const ArrayRecord &array = manifest.arrays[slice.array];
     const std::size_t width = size_of(array.format);
-    for (std::size_t done = 0; done < share.count; done += kRunBytes / width) {
-      runs.push_back({{share.array, advanced(share.memory, done), share.begin + done,
-                       std::min(kRunBytes / width, share.count - done)},
-                      array.offset + (share.begin + done) * width});
+    for (std::size_t done = 0; done < slice.count; done += kPieceBytes / width) {
+      pieces.push_back({{slice.array, advanced(slice.memory, done), slice.begin + done,
+                         std::min(kPieceBytes / width, slice.count - done)},
+                        array.offset + (slice.begin + done) * width});
     }
   }
-  std::ranges::sort(runs, {}, &Run::offset);
-  return runs;
+  std::ranges::sort(pieces, {}, &Piece::offset);
+  return pieces;
 }
 
-// Gives each thread a stretch of the runs, for `work` to set their checksums. `work` may throw.
+// Gives each thread a stretch of the pieces, for `work` to set their checksums. `work` may throw.
 template <class Work>
-Checksums share_runs(const Manifest &manifest, std::span<const Share> shares, const Team &team,
-                     const Work &work) {
-  std::vector<Run> runs = cut_into_runs(manifest, shares);
+Checksums share_pieces(const Manifest &manifest, std::span<const ArraySlice> slices,
+                       const Team &team, const Work &work) {
+  std::vector<Piece> pieces = cut_into_pieces(manifest, slices);
   std::size_t total = 0;
-  for (Run &run : runs) run.work_before = std::exchange(total, total + run.share.count);
+  for (Piece &piece : pieces) piece.work_before = std::exchange(total, total + piece.slice.count);
   std::mutex mutex;
   std::exception_ptr failure;
   team.share(total, total, [&](std::size_t begin, std::size_t end) {
     try {
-      work(std::span(std::ranges::lower_bound(runs, begin, {}, &Run::work_before),
-                     std::ranges::lower_bound(runs, end, {}, &Run::work_before)));
+      work(std::span(std::ranges::lower_bound(pieces, begin, {}, &Piece::work_before),
+                     std::ranges::lower_bound(pieces, end, {}, &Piece::work_before)));
     } catch (...) {
       const std::scoped_lock lock(mutex);
       failure = std::current_exception();
@@ -84,7 +85,7 @@ Checksums share_runs(const Manifest &manifest, std::span<const Share> shares, co
   });
   if (failure) std::rethrow_exception(failure);
   Checksums checksums(manifest.arrays.size());
-  for (const Run &run : runs) checksums[run.share.array] += run.checksum;
+  for (const Piece &piece : pieces) checksums[piece.slice.array] += piece.checksum;
   return checksums;
 }
 
@@ -95,7 +96,7 @@ class BufferedWriter {
   void write(std::uint64_t offset, const void *data, std::size_t size) {
     const std::span bytes(static_cast<const std::byte *>(data), size);
     if (size >= kDirectBytes) return sink_(offset, bytes);
-    if (offset != offset_ + buffer_.size() || buffer_.size() + size > kRunBytes) {
+    if (offset != offset_ + buffer_.size() || buffer_.size() + size > kPieceBytes) {
       flush();
       offset_ = offset;
     }
@@ -120,7 +121,7 @@ class BufferedReader {
   void read(std::uint64_t offset, void *out, std::size_t size) {
     const bool is_buffered = offset >= offset_ && offset + size <= offset_ + buffer_.size();
     if (!is_buffered) {
-      // Reading ahead pays only while reads follow each other.
+      // GradStats ahead pays only while reads follow each other.
       if (size >= kDirectBytes || offset != next_) {
         next_ = offset + size;
         return source_.read(offset, {static_cast<std::byte *>(out), size});
@@ -139,11 +140,11 @@ class BufferedReader {
   std::vector<std::byte> buffer_;
 };
 
-// Room for a run that is converted, or only hashed.
-class Landing {
+// Room for a piece that is converted, or only hashed.
+class ConversionBuffer {
  public:
   Array as(Format format) {
-    values_.resize(kRunBytes / sizeof(double));
+    values_.resize(kPieceBytes / sizeof(double));
     return {values_.data(), format, size_of(format) == 1 ? bases_.data() : nullptr};
   }
 
@@ -155,26 +156,26 @@ class Landing {
 
  private:
   std::vector<double> values_;
-  std::array<std::uint16_t, kRunBytes / kBlock> bases_{};
+  std::array<std::uint16_t, kPieceBytes / kBlock> bases_{};
 };
 
 std::string name_of(const Manifest &manifest, const ArrayRecord &array) {
-  return concatenate(Quoted{array.name}, " of tensor ",
-                     Quoted{manifest.tensors[array.tensor].name});
+  return concatenate(Quoted{array.name}, " of ", manifest.owner_of(array));
 }
 
 }  // namespace
 
-Checksums hash_shares(const Manifest &manifest, std::span<const Share> shares, const Team &team) {
-  return share_runs(manifest, shares, team, [](std::span<Run> runs) {
-    for (Run &run : runs) run.checksum = hash(run.share, run.share.memory);
+Checksums hash_slices(const Manifest &manifest, std::span<const ArraySlice> slices,
+                      const Team &team) {
+  return share_pieces(manifest, slices, team, [](std::span<Piece> pieces) {
+    for (Piece &piece : pieces) piece.checksum = hash(piece.slice, piece.slice.memory);
   });
 }
 
-void write_shares(const Manifest &manifest, std::span<const Share> shares, const Sink &sink,
+void write_slices(const Manifest &manifest, std::span<const ArraySlice> slices, const Sink &sink,
                   std::uint64_t header_bytes) {
   std::vector<std::tuple<std::uint64_t, const void *, std::size_t>> parts;
-  for (const auto &[index, memory, begin, count] : shares) {
+  for (const auto &[index, memory, begin, count] : slices) {
     const ArrayRecord &array = manifest.arrays[index];
     const std::size_t width = size_of(array.format);
     if (count == 0) continue;
@@ -188,25 +189,26 @@ void write_shares(const Manifest &manifest, std::span<const Share> shares, const
   writer.flush();
 }
 
-Checksums read_shares(const Manifest &manifest, std::span<const Share> shares, const Source &source,
-                      std::uint64_t header_bytes, const Kernels &kernels, const Team &team) {
-  return share_runs(manifest, shares, team, [&](std::span<Run> runs) {
+Checksums read_slices(const Manifest &manifest, std::span<const ArraySlice> slices,
+                      const Source &source, std::uint64_t header_bytes, const Kernels &kernels,
+                      const Team &team) {
+  return share_pieces(manifest, slices, team, [&](std::span<Piece> pieces) {
     BufferedReader elements(source);
     BufferedReader bases(source);
-    Landing landing;
-    for (Run &run : runs) {
-      const auto &[index, memory, begin, count] = run.share;
+    ConversionBuffer conversion;
+    for (Piece &piece : pieces) {
+      const auto &[index, memory, begin, count] = piece.slice;
       const ArrayRecord &array = manifest.arrays[index];
       const bool is_direct = memory.data != nullptr && memory.format == array.format;
-      const Array stored = is_direct ? memory : landing.as(array.format);
-      elements.read(header_bytes + run.offset, stored.data, count * size_of(array.format));
+      const Array stored = is_direct ? memory : conversion.as(array.format);
+      elements.read(header_bytes + piece.offset, stored.data, count * size_of(array.format));
       if (array.has_bases()) {
         bases.read(header_bytes + array.bases_offset + bases_bytes(begin), stored.bases,
                    bases_bytes(count));
       }
-      run.checksum = hash(run.share, stored);
+      piece.checksum = hash(piece.slice, stored);
       if (is_direct || memory.data == nullptr) continue;
-      if (array.format == Format::f64 && landing.overflows_float(count)) {
+      if (array.format == Format::f64 && conversion.overflows_float(count)) {
         fail(Status::mismatch, name_of(manifest, array), " is too large for float state");
       }
       convert(kernels, stored, memory, 0, count);

@@ -1,4 +1,4 @@
-// Compiled once for each ISA, and kept apart from the others as simd/table.cpp is.
+// Compiled once for each ISA, and kept apart from the others as rules/table.cpp is.
 #include "linalg/kernels.hpp"
 #include "linalg/panels.hpp"
 #include "linalg/row_loops.hpp"

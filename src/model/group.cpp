@@ -17,22 +17,23 @@ Group::Group(std::string name, const RuleInfo &rule, std::span<const Choice> cho
 }
 
 void Group::admit_tensor(Precision precision) {
-  if (precision == Precision::f64 || precision == precision_) return;
-  for (std::size_t i = 0; i < rule_->options.size(); ++i)
-    check_range(rule_->options[i], values_[i], precision);
-  precision_ = precision;
+  if (precision == Precision::f32 && precision_ != precision) {
+    for (std::size_t i = 0; i < rule_->options.size(); ++i) {
+      check_range(rule_->options[i], values_[i], precision);
+    }
+    precision_ = precision;
+  }
+  ++size_;
 }
 
 double Group::value_of(std::string_view name) const {
   return values_[find_option(rule_->options, name).value()];
 }
 
-bool Group::has_slot(const Slot &slot, std::size_t rank) const {
+bool Group::has_slot(const Slot &slot) const {
   const auto is_on = [&](const char *name) {
     return has_slots_for_[find_option(rule_->options, name).value()];
   };
-  if (slot.rank != Slot::Rank::any && (slot.rank == Slot::Rank::matrix) != (rank >= 2))
-    return false;
   return (slot.with == nullptr || is_on(slot.with)) &&
          (slot.without == nullptr || !is_on(slot.without));
 }

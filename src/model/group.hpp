@@ -1,6 +1,7 @@
 // A rule with its options and their schedules.
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <cstdint>
 #include <memory>
@@ -13,6 +14,22 @@
 
 namespace optstep {
 
+// The options that follow a rule's own in every group.
+struct GroupOptions {
+  static constexpr std::array options{
+      Option{"maximize", 0, kSwitch, "ascend the gradient"},
+      Option{"frozen", 0, kSwitch, "leave the group's tensors alone and out of the norm"},
+      Option{"state_bits",
+             32,
+             {.min = 8, .max = 32, .integer = true, .power_of_two = true},
+             "bits in which each element of state is stored",
+             Access::creation_only,
+             Saved::recorded},
+      Option{"master_weights", 0, kSwitch,
+             "keep 16-bit parameters in float too, in place of rounding them stochastically",
+             Access::creation_only, Saved::recorded}};
+};
+
 class Group {
  public:
   using SharedSchedule = std::shared_ptr<const Schedule>;
@@ -20,6 +37,9 @@ class Group {
   // Options are checked for double arithmetic, until the group admits a tensor that uses float.
   Group(std::string name, const RuleInfo &rule, std::span<const Choice> choices);
   void admit_tensor(Precision precision);
+  void release_tensors() noexcept { size_ = 0; }
+  // How many tensors it has admitted.
+  [[nodiscard]] std::size_t size() const { return size_; }
 
   [[nodiscard]] const std::string &name() const { return name_; }
   [[nodiscard]] const RuleInfo &rule() const { return *rule_; }
@@ -32,9 +52,9 @@ class Group {
   // One that the group is known to have.
   [[nodiscard]] double value_of(std::string_view name) const;
 
-  // Whether a tensor of this rank has the slot. That is settled at creation: momentum that has
-  // since been set to 0 keeps its buffer.
-  [[nodiscard]] bool has_slot(const Slot &slot, std::size_t rank) const;
+  // Whether the options call for the slot. That is settled at creation: momentum that has since
+  // been set to 0 keeps its buffer.
+  [[nodiscard]] bool has_slot(const Slot &slot) const;
   // For a group that is yet to be given state: has the slots that this option needs when not 0.
   void reserve_slots_for(std::size_t option) { has_slots_for_.set(option); }
   // Whether there is a slot that exists only for the sake of this option.
@@ -59,6 +79,7 @@ class Group {
 
   const RuleInfo *rule_;
   std::size_t first_common_;
+  std::size_t size_ = 0;
   bool is_scheduled_ = false;
   Precision precision_ = Precision::f64;
   OptionValues values_;

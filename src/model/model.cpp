@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <climits>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/error.hpp"
-#include "linalg/blas.hpp"
 
 namespace optstep {
 namespace {
@@ -17,7 +15,7 @@ void check_new_name(std::string_view kind, std::string_view name, const Index &i
     fail(Status::argument, "a ", kind, "'s name must have 1 to ", Model::kMaxNameBytes,
          " bytes, not ", name.size());
   }
-  check_utf8(concatenate("a ", kind, "'s name"), name);
+  check_text(concatenate("a ", kind, "'s name"), name);
   if (index.contains(name)) fail(Status::argument, "there is already a ", kind, " ", Quoted{name});
 }
 
@@ -66,54 +64,29 @@ void check_formats(const TensorSpec &tensor, const Group &group) {
           tensor.name, "f64 parameters have f64 state, so state_bits must be left at 32");
 }
 
-void check_matrix(const TensorSpec &tensor, const RuleInfo &rule) {
-  require(tensor.shape.size() >= 2, Status::unsupported, tensor.name, rule.name,
-          " needs a matrix, but the rank is ", tensor.shape.size(),
-          "; describe matrices with a builder, and put the rest in an adamw group");
-  require(tensor.size <= INT_MAX, Status::unsupported, tensor.name, rule.name,
-          " takes at most 2^31 - 1 elements in a tensor");
-}
-
-void check_sparse(const TensorSpec &tensor, const Group &group) {
-  const auto refuse_if = [&](bool is_refused, const auto &...what) {
-    require(!is_refused, Status::unsupported, tensor.name, "sparse rows cannot be combined with ",
-            what...);
-  };
-  const RuleInfo &rule = group.rule();
-  refuse_if(tensor.shape.empty(), "rank 0");
-  refuse_if(!rule.takes_sparse_rows, rule.name,
-            "; use sgd, adagrad, rowwise_adagrad, adam or adamw");
-  refuse_if(group.has_slots_that_need("momentum"), "momentum");
-  refuse_if(group["state_bits"] == 8, "state_bits 8");
+// Gives the tensor its plan. Fails unless the group can serve it.
+void fit(Group &group, TensorSpec &tensor) {
+  check_formats(tensor, group);
+  tensor.plan = group.rule().plan(tensor, group);
   require(tensor.max_sparse_rows <= INT_MAX, Status::argument, tensor.name,
           "max_sparse_rows must be below 2^31, not ", tensor.max_sparse_rows);
-}
-
-// Fails unless the group can serve the tensor.
-void fit(Group &group, const TensorSpec &tensor) {
-  check_formats(tensor, group);
-  if (group.rule().scope == Scope::matrix) check_matrix(tensor, group.rule());
-  if (tensor.max_sparse_rows != 0) check_sparse(tensor, group);
   group.admit_tensor(tensor.param_format == Format::f64 ? Precision::f64 : Precision::f32);
 }
 
 bool has_narrow_slot(const TensorSpec &tensor, const Group &group) {
   return std::ranges::any_of(group.rule().slots, [&](const Slot &slot) {
-    return slot.min_bits < 32 && group.has_slot(slot, tensor.shape.size());
+    return slot.min_bits < 32 && tensor.copies_of(slot, group) != 0;
   });
 }
 
 }  // namespace
 
-void check_utf8(std::string_view what, std::string_view text) {
-  try {
-    static_cast<void>(nlohmann::json(text).dump());
-  } catch (const nlohmann::json::type_error &) {
-    fail(Status::argument, what, " is not valid UTF-8");
-  }
+void check_text(std::string_view what, std::string_view text) {
+  if (!is_utf8(text)) fail(Status::argument, what, " is not valid UTF-8");
+  if (text.find('\0') != std::string_view::npos) fail(Status::argument, what, " holds a zero byte");
 }
 
-void Model::add_group(std::string_view name, std::string_view rule,
+void Model::add_group(std::string_view name, const RuleInfo &rule,
                       std::span<const Choice> choices) {
   check_new_name("group", name, group_index_);
   for (const Choice &choice : choices) {
@@ -121,11 +94,7 @@ void Model::add_group(std::string_view name, std::string_view rule,
       fail(Status::name, choice.name, " is an option of the handle, not of a group");
     }
   }
-  Group group(std::string(name), find_rule(rule), choices);
-  if (group.rule().scope == Scope::matrix) {
-    if (const std::string why = load_blas(); !why.empty()) fail(Status::unsupported, why);
-  }
-  insert(name, std::move(group), groups_, group_index_);
+  insert(name, Group(std::string(name), rule, choices), groups_, group_index_);
 }
 
 void Model::add_tensor(const TensorRequest &request) {
@@ -133,8 +102,8 @@ void Model::add_tensor(const TensorRequest &request) {
   require(!groups_.empty(), Status::sequence, request.name, "add a group first");
   require(request.layout == 0 || request.layout == 1, Status::argument, request.name,
           "unknown layout ", request.layout);
-  const std::size_t size =
-      count_elements(request, kMaxElements - std::min(elements_, kMaxElements));
+  const std::size_t size = count_elements(
+      request, TensorSpec::kMaxElements - std::min(elements_, TensorSpec::kMaxElements));
   TensorSpec tensor{
       .name = std::string(request.name),
       .group = request.group == nullptr ? groups_.size() - 1 : find_group(request.group),
@@ -155,8 +124,10 @@ void Model::add_tensor(const TensorRequest &request) {
   elements_ += size;
 }
 
-void Model::refit_groups() {
-  for (const TensorSpec &tensor : tensors_) fit(groups_[tensor.group], tensor);
+void Model::replace_groups(std::vector<Group> groups) {
+  groups_ = std::move(groups);
+  for (Group &group : groups_) group.release_tensors();
+  for (TensorSpec &tensor : tensors_) fit(groups_[tensor.group], tensor);
 }
 
 void Model::check_complete(const Settings &settings) const {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@
 #include "base/format.hpp"
 #include "model/group.hpp"
 #include "model/settings.hpp"
+#include "model/tensor_spec.hpp"
 
 namespace optstep {
 
@@ -29,36 +31,34 @@ struct TensorRequest {
   std::size_t max_sparse_rows = 0;
 };
 
-struct TensorSpec {
-  std::string name;
-  std::size_t group;
-  std::vector<std::size_t> shape;  // slowest dimension first, so reversed if column-major
-  bool is_column_major;
-  Format param_format;
-  Format grad_format;
-  std::size_t max_sparse_rows;
-  std::size_t size;
-};
-
 // Each addition is checked as it is made, and one that fails changes nothing.
 class Model {
  public:
   static constexpr std::size_t kMaxNameBytes = 1024;
   static constexpr std::size_t kMaxRank = 8;
-  static constexpr std::size_t kMaxElements = std::size_t{1} << 48U;
 
-  void add_group(std::string_view name, std::string_view rule, std::span<const Choice> choices);
+  void add_group(std::string_view name, const RuleInfo &rule, std::span<const Choice> choices);
   void add_tensor(const TensorRequest &request);
 
-  // After groups were replaced by others of the same names and rules.
-  void refit_groups();
+  // Puts groups of the same names and rules in place of its own. If it fails the model is spoilt.
+  void replace_groups(std::vector<Group> groups);
+
+  // A null group means every one that has the option. They change together or not at all.
+  void set(const char *group, std::string_view name, double value);
+  void set_schedule(const char *group, std::string_view name,
+                    const Group::SharedSchedule &schedule);
+  // With `steps_taken`, after any schedule. Fails where groups differ.
+  [[nodiscard]] double get(const char *group, std::string_view name,
+                           std::optional<std::uint64_t> steps_taken) const;
 
   // What only the whole description can show.
   void check_complete(const Settings &settings) const;
 
   [[nodiscard]] std::span<const Group> groups() const { return groups_; }
-  [[nodiscard]] std::span<Group> groups() { return groups_; }
   [[nodiscard]] std::span<const TensorSpec> tensors() const { return tensors_; }
+  [[nodiscard]] const Group &group_of(std::size_t tensor) const {
+    return groups_[tensors_[tensor].group];
+  }
   [[nodiscard]] std::size_t elements() const { return elements_; }
 
   // These fail for an unknown name or number.
@@ -76,7 +76,7 @@ class Model {
   std::size_t elements_ = 0;
 };
 
-// Fails unless `text` is valid UTF-8, which is all that a checkpoint's header can hold.
-void check_utf8(std::string_view what, std::string_view text);
+// Fails unless `text` is UTF-8 with no zero byte, as both a checkpoint and a C string need.
+void check_text(std::string_view what, std::string_view text);
 
 }  // namespace optstep

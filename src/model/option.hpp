@@ -38,15 +38,23 @@ inline constexpr Range kEpsOutsideRoot{.min = 1e-16, .max = kLarge, .min_f64 = 1
 
 enum class Access { settable, schedulable, creation_only, read_only };
 
+// What a checkpoint does with an option.
+enum class Saved {
+  restored,  // it is written, and a load replaces the handle's value
+  recorded,  // it says how the tensors are held, so it is written but a handle keeps its own
+  never      // it is about this machine, not the run
+};
+
 struct Option {
   const char *name;
   double initial;
   Range range;
   const char *help;
   Access access = Access::settable;
+  Saved saved = Saved::restored;
 };
 
-inline constexpr std::size_t kMaxOptions = 20;
+inline constexpr std::size_t kMaxOptions = 32;
 using OptionValues = std::array<double, kMaxOptions>;
 
 // The position of a name in Owner::options. A misspelt name does not compile.
@@ -59,43 +67,4 @@ struct OptionName {
   std::size_t index = 0;
 };
 
-// Options that many rules share.
-namespace option {
-
-constexpr Option lr(double initial) {
-  return {"lr", initial, kNonNegative, "learning rate", Access::schedulable};
-}
-constexpr Option weight_decay(double initial, const char *help = "adds weight_decay * p to g") {
-  return {"weight_decay", initial, kNonNegative, help, Access::schedulable};
-}
-constexpr Option decoupled_decay(double initial) {
-  return weight_decay(initial, "multiplies p by 1 - lr * weight_decay");
-}
-constexpr Option momentum(double initial, Range range = kUpToOne) {
-  return {"momentum", initial, range, "share of the velocity that a step keeps",
-          Access::schedulable};
-}
-constexpr Option beta1(double initial = 0.9, Range range = kBelowOne) {
-  return {"beta1", initial, range, "decay of the gradient's average", Access::schedulable};
-}
-constexpr Option beta2(double initial = 0.999) {
-  return {"beta2", initial, kBelowOne, "decay of the squared gradient's average"};
-}
-constexpr Option eps(double initial) {
-  return {"eps", initial, kEpsOutsideRoot, "added to the denominator"};
-}
-constexpr Option eps_in_root(double initial) {
-  return {"eps", initial, kPositive, "added under the square root"};
-}
-constexpr Option eps_root() {
-  return {"eps_root", 0, kPositiveOrZero, "added under the square root"};
-}
-constexpr Option nesterov(double initial) {
-  return {"nesterov", initial, kSwitch, "use Nesterov momentum"};
-}
-constexpr Option decouple(const char *name, double initial) {
-  return {name, initial, kSwitch, "decay p directly instead of through g"};
-}
-
-}  // namespace option
 }  // namespace optstep

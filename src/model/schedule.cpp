@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "base/error.hpp"
+#include "base/power.hpp"
 #include "model/options.hpp"
 
 namespace optstep {

@@ -30,6 +30,20 @@ struct Segment {
   std::uint64_t growth;
 };
 
+// Calls visit(name, field) for each of a segment's fields but the curve. `S` is Segment, const or
+// not.
+template <class S, class Visit>
+void for_each_field(S &segment, const Visit &visit) {
+  visit("steps", segment.steps);
+  visit("from", segment.from);
+  visit("to", segment.to);
+  visit("power", segment.power);
+  visit("factor", segment.factor);
+  visit("period", segment.period);
+  visit("restarts", segment.restarts);
+  visit("growth", segment.growth);
+}
+
 class Schedule {
  public:
   static constexpr std::size_t kMaxSegments = 1024;

@@ -24,13 +24,13 @@ struct Adadelta : Rule<Adadelta> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     auto &[s, x] = e.state;
     s = blend_square(s, e.g, k.rate);
     // The square of the step takes one root where the paper takes two.
     const V delta_squared = saturate(saturate(e.g * e.g) / (s + k.eps) * (x + k.eps));
     x = blend(x, delta_squared, k.rate);
-    e.p = fnma(k.lr, copysign(sqrt(delta_squared), e.g), e.p);
+    return {k.lr, copysign(sqrt(delta_squared), e.g)};
   }
 };
 

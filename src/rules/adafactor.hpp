@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "rules/rule.hpp"
+#include "schemes/factored.hpp"
 
 namespace optstep::rules {
 
@@ -26,44 +27,48 @@ struct Adafactor : Rule<Adafactor> {
            .min_bits = 32,
            .nonnegative = true,
            .rank = Slot::Rank::matrix,
-           .extent = Slot::Extent::row},
+           .shape = Slot::Shape::rows},
       Slot{.name = "col_var",
            .min_bits = 32,
            .nonnegative = true,
            .rank = Slot::Rank::matrix,
-           .extent = Slot::Extent::column}};
-  static constexpr Scope scope = Scope::factored;
+           .shape = Slot::Shape::columns}};
+  using Scheme = schemes::Factored;
 
   template <class V>
   struct Scalars {
     V rate, eps1, step_size;
   };
-  static_assert(slots[kRowSlot].extent == Slot::Extent::row &&
-                slots[kColumnSlot].extent == Slot::Extent::column);
-  static_assert(offsetof(Scalars<double>, rate) == kMeanRate * sizeof(double) &&
-                offsetof(Scalars<double>, eps1) == kMeanFloor * sizeof(double));
+
+  static Scheme::Parameters parameters(const Step<Adafactor> &step) {
+    return {.rate = std::pow(step.count(), step["beta2_decay"]),
+            .floor = step["eps1"] == 0 ? step.epsilon : step["eps1"],
+            .row_slot = 1,
+            .column_slot = 2};
+  }
 
   static Scalars<double> prepare(Step<Adafactor> &step) {
     step.decouple_decay();
     const double update_rms = std::sqrt(step.sums[0] / step.size);
     const double weight_rms = std::sqrt(step.sums[1] / step.size);
     const double relative = std::min(step["lr"], 1 / std::sqrt(step.count()));
-    return {.rate = std::pow(step.count(), step["beta2_decay"]),
-            .eps1 = step["eps1"] == 0 ? step.epsilon : step["eps1"],
+    const Scheme::Parameters means = parameters(step);
+    return {.rate = means.rate,
+            .eps1 = means.floor,
             .step_size = relative * std::max(step["eps2"], weight_rms) /
                          std::max(1.0, update_rms / step["d"])};
   }
 
   template <class V>
-  static Terms<V> survey(const Scalars<V> &k, Element<V, 3> &e) {
+  static Terms<V> terms(const Scalars<V> &k, Element<V, 3> &e) {
     V &variance = e.state[0];
-    variance = e.has(variance) ? blend_square(variance, e.g, k.rate) : e.factor;
+    variance = e.has(variance) ? blend_square(variance, e.g, k.rate) : e.input;
     return {e.g / sqrt(max(k.eps1 * k.eps1, variance)), e.p};
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 3> &e) {
-    e.p = fnma(k.step_size, survey(k, e)[0], e.p);
+  static Update<V> update(const Scalars<V> &k, Element<V, 3> &e) {
+    return {k.step_size, terms(k, e)[0]};
   }
 };
 

@@ -29,10 +29,10 @@ struct Adagrad : Rule<Adagrad> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[sum] = e.state;
     sum = saturate(fma(e.g, e.g, sum));
-    e.p = fnma(k.lr, e.g / (sqrt(sum) + k.eps), e.p);
+    return {k.lr, e.g / (sqrt(sum) + k.eps)};
   }
 };
 

@@ -43,13 +43,13 @@ struct Adam : Rule<Adam> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 3> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 3> &e) {
     auto &[m, s, s_max] = e.state;
     m = blend(m, e.g, k.rate1);
     V scale = s = blend_square(s, e.g, k.rate2);
     if (e.has(s_max)) [[unlikely]]
       scale = s_max = max(s_max, s);
-    e.p = fnma(k.step_size, m / (sqrt(scale) + k.eps), e.p);
+    return {k.step_size, m / (sqrt(scale) + k.eps)};
   }
 };
 

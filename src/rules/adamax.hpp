@@ -26,11 +26,11 @@ struct Adamax : Rule<Adamax> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     auto &[m, u] = e.state;
     m = blend(m, e.g, k.rate1);
     u = max(decayed(u, k.rate2), abs(e.g) + k.eps);
-    e.p = fnma(k.step_size, m / u, e.p);
+    return {k.step_size, m / u};
   }
 };
 

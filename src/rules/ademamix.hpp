@@ -40,12 +40,12 @@ struct AdemaMix : Rule<AdemaMix> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 3> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 3> &e) {
     auto &[fast, slow, s] = e.state;
     fast = blend(fast, e.g, k.rate1);
     slow = blend(slow, e.g, k.rate3);
     s = blend_square(s, e.g, k.rate2);
-    e.p = e.p - fma(k.of_fast, fast, k.of_slow * slow) / (sqrt(s + k.eps_root) + k.eps);
+    return {V(1), fma(k.of_fast, fast, k.of_slow * slow) / (sqrt(s + k.eps_root) + k.eps)};
   }
 };
 

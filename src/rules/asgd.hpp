@@ -16,8 +16,8 @@ struct Asgd : Rule<Asgd> {
       Option{"alpha", 0.75, kNonNegative, "power of the rate's decay"},
       Option{"t0", 1e6, kNonNegative, "the step at which averaging starts"}};
   static constexpr std::array slots{Slot{.name = "ax", .min_bits = 32, .copies_weights = true}};
-  static constexpr std::array memory{Remembered{.name = "eta", .starts_at = "lr"},
-                                     Remembered{.name = "mu", .initial = 1, .range = kUpToOne}};
+  static constexpr std::array numbers{Number{.name = "eta", .starts_at = "lr"},
+                                      Number{.name = "mu", .initial = 1, .range = kUpToOne}};
 
   template <class V>
   struct Scalars {
@@ -27,10 +27,10 @@ struct Asgd : Rule<Asgd> {
   // Each step uses the rates that the one before it left.
   static Scalars<double> prepare(Step<Asgd> &step) {
     const double lr = step["lr"];
-    const Scalars<double> k{step.t == 1 ? lr : step.memory[0], step.memory[1]};
+    const Scalars<double> k{step.t == 1 ? lr : step.numbers[0], step.numbers[1]};
     step.decay.shrink = step["lambd"] * k.eta;
-    step.memory[0] = lr / std::pow(1 + step["lambd"] * lr * step.count(), step["alpha"]);
-    step.memory[1] = 1 / std::max(1.0, step.count() - step["t0"]);
+    step.numbers[0] = lr / std::pow(1 + step["lambd"] * lr * step.count(), step["alpha"]);
+    step.numbers[1] = 1 / std::max(1.0, step.count() - step["t0"]);
     return k;
   }
 

@@ -21,10 +21,10 @@ struct EmaMomentum : Rule<EmaMomentum> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[m] = e.state;
     m = blend(m, e.g, k.rate);
-    e.p = fnma(k.lr, m, e.p);
+    return {k.lr, m};
   }
 };
 

@@ -3,6 +3,7 @@
 
 #include "rules/adam.hpp"
 #include "rules/lars.hpp"
+#include "schemes/tensor_sums.hpp"
 
 namespace optstep::rules {
 
@@ -14,7 +15,7 @@ struct Lamb : Rule<Lamb> {
       option::beta1(),   option::beta2(),
       option::eps(1e-6), option::eps_root()};
   static constexpr std::array slots{kFirstMoment, kSecondMoment};
-  static constexpr Scope scope = Scope::tensor;
+  using Scheme = schemes::TensorSums;
 
   template <class V>
   struct Scalars {
@@ -35,7 +36,7 @@ struct Lamb : Rule<Lamb> {
   }
 
   template <class V>
-  static Terms<V> survey(const Scalars<V> &k, Element<V, 2> &e) {
+  static Terms<V> terms(const Scalars<V> &k, Element<V, 2> &e) {
     auto &[m, s] = e.state;
     m = blend(m, e.g, k.rate1);
     s = blend_square(s, e.g, k.rate2);
@@ -43,8 +44,8 @@ struct Lamb : Rule<Lamb> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 2> &e) {
-    e.p = fnma(k.step_size, survey(k, e)[0], e.p);
+  static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
+    return {k.step_size, terms(k, e)[0]};
   }
 };
 

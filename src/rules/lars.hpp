@@ -2,10 +2,11 @@
 #pragma once
 
 #include "rules/rule.hpp"
+#include "schemes/tensor_sums.hpp"
 
 namespace optstep::rules {
 
-// |p| / |update| from a survey whose terms are the update and p; 1 where either is zero.
+// |p| / |update| from the sums of their squares; 1 where either is zero.
 inline double trust_ratio(const StepFacts &step, double coefficient, double eps) {
   const auto [update, weights] = step.sums;
   if (update == 0 || weights == 0) return 1;
@@ -23,7 +24,7 @@ struct Lars : Rule<Lars> {
       option::momentum(0.9),
       option::nesterov(0)};
   static constexpr std::array slots{Slot{.name = "velocity"}};
-  static constexpr Scope scope = Scope::tensor;
+  using Scheme = schemes::TensorSums;
 
   static const char *contradiction(const Step<Lars> &step) {
     return step["nesterov"] != 0 && step["momentum"] == 0 ? "nesterov needs momentum above 0"
@@ -44,16 +45,16 @@ struct Lars : Rule<Lars> {
   }
 
   template <class V>
-  static Terms<V> survey(const Scalars<V> & /*k*/, Element<V, 1> &e) {
+  static Terms<V> terms(const Scalars<V> & /*k*/, Element<V, 1> &e) {
     return {e.g, e.p};
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[v] = e.state;
     const V descent = -(k.step_size * e.g);
     v = fma(k.momentum, v, descent);
-    e.p = e.p + fma(k.of_velocity, v, k.of_descent * descent);
+    return move_by(fma(k.of_velocity, v, k.of_descent * descent));
   }
 };
 

@@ -25,10 +25,11 @@ struct Lion : Rule<Lion> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[m] = e.state;
-    e.p = fnma(k.lr, sign(blend(m, e.g, k.rate1)), e.p);
+    const V direction = sign(blend(m, e.g, k.rate1));
     m = blend(m, e.g, k.rate2);
+    return {k.lr, direction};
   }
 };
 

@@ -30,9 +30,7 @@
 namespace optstep::rules {
 
 template <class... Rules>
-struct List {
-  static constexpr std::size_t size = sizeof...(Rules);
-};
+struct List {};
 
 // clang-format off
 using All = List<

@@ -20,10 +20,10 @@ struct Momentum : Rule<Momentum> {
   static Scalars<double> prepare(Step<Momentum> &step) { return {step["lr"], step["momentum"]}; }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[v] = e.state;
     v = fnma(k.lr, e.g, k.momentum * v);
-    e.p = e.p + v;
+    return move_by(v);
   }
 };
 

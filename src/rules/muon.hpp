@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "rules/rule.hpp"
+#include "schemes/matrix.hpp"
 
 namespace optstep::rules {
 
@@ -24,12 +25,18 @@ struct Muon : Rule<Muon> {
       Option{"ns_steps", 5, {.min = 1, .max = 99, .integer = true}, "Newton-Schulz iterations"},
       Option{"adjust_lr_fn", 0, kSwitch, "scale lr by shape: 0 original, 1 match_rms_adamw"}};
   static constexpr std::array slots{Slot{.name = "momentum_buffer"}};
-  static constexpr Scope scope = Scope::matrix;
+  using Scheme = schemes::Matrix;
 
   template <class V>
   struct Scalars {
     V rate, of_gradient, step_size;
   };
+
+  static Scheme::Parameters parameters(const Step<Muon> &step) {
+    return {
+        .iteration = {step["ns_a"], step["ns_b"], step["ns_c"], static_cast<int>(step["ns_steps"])},
+        .least_norm = step["eps"]};
+  }
 
   static Scalars<double> prepare(Step<Muon> &step) {
     step.decouple_decay();
@@ -42,15 +49,15 @@ struct Muon : Rule<Muon> {
   }
 
   template <class V>
-  static Terms<V> survey(const Scalars<V> &k, Element<V, 1> &e) {
+  static Terms<V> terms(const Scalars<V> &k, Element<V, 1> &e) {
     return {blend(blend(e.state[0], e.g, k.rate), e.g, k.of_gradient), V(0)};
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[buffer] = e.state;
     buffer = blend(buffer, e.g, k.rate);
-    e.p = fnma(k.step_size, e.factor, e.p);
+    return {k.step_size, e.input};
   }
 };
 

@@ -17,8 +17,8 @@ struct NAdam : Rule<NAdam> {
       Option{"momentum_decay", 4e-3, kNonNegative, "how fast the momentum rises to beta1"},
       option::decouple("decoupled_weight_decay", 0)};
   static constexpr std::array slots{kFirstMoment, kSecondMoment};
-  static constexpr std::array memory{
-      Remembered{.name = "mu_product", .initial = 1, .range = kUpToOne}};
+  static constexpr std::array numbers{
+      Number{.name = "mu_product", .initial = 1, .range = kUpToOne}};
 
   template <class V>
   struct Scalars {
@@ -32,7 +32,7 @@ struct NAdam : Rule<NAdam> {
     };
     const double mu = mu_at(step.count());
     const double mu_next = mu_at(step.count() + 1);
-    const double product = step.memory[0] *= mu;
+    const double product = step.numbers[0] *= mu;
     const double root = std::sqrt(bias_correction(step["beta2"], step.t));
     return {.rate1 = 1 - step["beta1"],
             .rate2 = 1 - step["beta2"],
@@ -42,11 +42,11 @@ struct NAdam : Rule<NAdam> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     auto &[m, s] = e.state;
     m = blend(m, e.g, k.rate1);
     s = blend_square(s, e.g, k.rate2);
-    e.p = e.p - fma(k.of_moment, m, k.of_gradient * e.g) / (sqrt(s) + k.eps);
+    return {V(1), fma(k.of_moment, m, k.of_gradient * e.g) / (sqrt(s) + k.eps)};
   }
 };
 

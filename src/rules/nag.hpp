@@ -12,7 +12,7 @@ struct Nag : Rule<Nag> {
   static constexpr std::array options{option::lr(1e-2), option::weight_decay(0),
                                       option::momentum(0.9)};
   static constexpr std::array slots{Slot{.name = "velocity"}};
-  static constexpr std::array memory{Remembered{.name = "last_momentum", .range = kUpToOne}};
+  static constexpr std::array numbers{Number{.name = "last_momentum", .range = kUpToOne}};
 
   template <class V>
   struct Scalars {
@@ -20,20 +20,20 @@ struct Nag : Rule<Nag> {
   };
 
   static Scalars<double> prepare(Step<Nag> &step) {
-    const double last_momentum = step.memory[0];
-    step.memory[0] = step["momentum"];
+    const double last_momentum = step.numbers[0];
+    step.numbers[0] = step["momentum"];
     return {step["lr"], step["momentum"], last_momentum};
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[v] = e.state;
     const V descent = k.lr * e.g;
     v = fma(k.last_momentum, v, -descent);
-    e.p = e.p + fma(k.momentum, v, -descent);
+    return move_by(fma(k.momentum, v, -descent));
   }
 
-  static double lookback(const Memory &remembered) { return remembered[0]; }
+  static double lookback(const double *kept) { return kept[0]; }
 
   template <class V>
   static V evaluate(V momentum, const Element<V, 1> &e) {

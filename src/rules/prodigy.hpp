@@ -5,11 +5,13 @@
 #include <limits>
 
 #include "rules/adam.hpp"
+#include "schemes/group_sums.hpp"
 
 namespace optstep::rules {
 
 struct Prodigy : Rule<Prodigy> {
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  static constexpr Range kEstimate{.min = DBL_MIN, .max = DBL_MAX};
 
   static constexpr const char *name = "prodigy";
   static constexpr const char *help = "Adam that finds its own learning rate";
@@ -29,12 +31,14 @@ struct Prodigy : Rule<Prodigy> {
   static constexpr std::array slots{
       kFirstMoment, kSecondMoment, Slot{.name = "s", .min_bits = 16},
       Slot{.name = "p0", .min_bits = 32, .copies_weights = true, .is_constant = true}};
-  static constexpr std::array memory{
-      Remembered{.name = "k", .range = kCount},
-      Remembered{.name = "d", .starts_at = "d0", .range = {.min = DBL_MIN, .max = DBL_MAX}},
-      Remembered{.name = "d_max", .starts_at = "d0", .range = {.min = DBL_MIN, .max = DBL_MAX}},
-      Remembered{.name = "d_numerator", .range = {.min = -DBL_MAX, .max = DBL_MAX}}};
-  static constexpr Scope scope = Scope::group;
+  static constexpr std::array numbers{
+      Number{.name = "k", .range = kCount, .owner = Owner::group},
+      Number{.name = "d", .starts_at = "d0", .range = kEstimate, .owner = Owner::group},
+      Number{.name = "d_max", .starts_at = "d0", .range = kEstimate, .owner = Owner::group},
+      Number{.name = "d_numerator",
+             .range = {.min = -DBL_MAX, .max = DBL_MAX},
+             .owner = Owner::group}};
+  using Scheme = schemes::GroupSums;
 
   static const char *contradiction(const Step<Prodigy> &step) {
     // The product is what stands outside the root.
@@ -49,7 +53,7 @@ struct Prodigy : Rule<Prodigy> {
   static Scalars<double> prepare(Step<Prodigy> &step) {
     if (step["decouple"] != 0) step.decay = {};
     if (step["lr"] == 0) return {0, 0, 0, 0, 0, 0, 1};  // everything stands still
-    auto &[k, d, d_max, numerator] = step.memory;
+    auto &[k, d, d_max, numerator] = step.numbers;
     const auto t = static_cast<std::uint64_t>(k) + 1;
     const double beta3 = step["beta3"] == 0 ? std::sqrt(step["beta2"]) : step["beta3"];
     double dlr = d * step["lr"];
@@ -75,19 +79,19 @@ struct Prodigy : Rule<Prodigy> {
   }
 
   template <class V>
-  static Terms<V> survey(const Scalars<V> &k, Element<V, 4> &e) {
+  static Terms<V> terms(const Scalars<V> &k, Element<V, 4> &e) {
     auto &[m, v, s, p0] = e.state;
     s = fma(k.gain, e.g, decayed(s, k.rate3));
     return {e.g * (p0 - e.p), abs(s)};
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 4> &e) {
-    survey(k, e);
+  static Update<V> update(const Scalars<V> &k, Element<V, 4> &e) {
+    terms(k, e);
     auto &[m, v, s, p0] = e.state;
     m = blend(m, k.d * e.g, k.rate1);
     v = blend_square(v, k.d * e.g, k.rate2);
-    e.p = fnma(k.step_size, m / (sqrt(v) + k.eps), e.p);
+    return {k.step_size, m / (sqrt(v) + k.eps)};
   }
 };
 

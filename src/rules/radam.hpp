@@ -33,11 +33,11 @@ struct RAdam : Rule<RAdam> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     auto &[m, s] = e.state;
     m = blend(m, e.g, k.rate1);
     s = blend_square(s, e.g, k.rate2);
-    e.p = fnma(k.step_size, m / fma(k.adaptive, sqrt(s), k.eps), e.p);
+    return {k.step_size, m / fma(k.adaptive, sqrt(s), k.eps)};
   }
 };
 

@@ -20,7 +20,7 @@ struct RmsProp : Rule<RmsProp> {
       Slot{.name = "variance", .nonnegative = true, .with = "centered"},
       // Its rounding error would count as variance.
       Slot{.name = "grad_avg", .min_bits = 16, .with = "centered"},
-      Slot{.name = "momentum_buffer", .with = "momentum"}};
+      Slot{.name = "momentum_buffer", .with = "momentum", .may_start_late = true}};
 
   template <class V>
   struct Scalars {
@@ -32,7 +32,7 @@ struct RmsProp : Rule<RmsProp> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 4> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 4> &e) {
     auto &[square, variance, mean, buffer] = e.state;
     if (e.has(square)) {
       variance = square = blend_square(square, e.g, k.rate);
@@ -41,7 +41,7 @@ struct RmsProp : Rule<RmsProp> {
     }
     V direction = e.g / (sqrt(variance) + k.eps);
     if (e.has(buffer)) direction = buffer = fma(k.momentum, buffer, direction);
-    e.p = fnma(k.lr, direction, e.p);
+    return {k.lr, direction};
   }
 };
 

@@ -25,11 +25,11 @@ struct RmsPropGraves : Rule<RmsPropGraves> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 3> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 3> &e) {
     auto &[mean, variance, v] = e.state;
     blend_centered(mean, variance, e.g, k.rate);
     v = fnma(k.lr, e.g / sqrt(variance + k.eps), k.momentum * v);
-    e.p = e.p + v;
+    return move_by(v);
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rules/rule.hpp"
+#include "schemes/rowwise.hpp"
 
 namespace optstep::rules {
 
@@ -17,9 +18,8 @@ struct RowwiseAdagrad : Rule<RowwiseAdagrad> {
            .min_bits = 32,
            .nonnegative = true,
            .rank = Slot::Rank::matrix,
-           .extent = Slot::Extent::row}};
-  static_assert(slots[kRowSlot].extent == Slot::Extent::row);
-  static constexpr Scope scope = Scope::rows;
+           .shape = Slot::Shape::rows}};
+  using Scheme = schemes::Rowwise;
   static constexpr bool takes_sparse_rows = true;
 
   template <class V>
@@ -27,13 +27,17 @@ struct RowwiseAdagrad : Rule<RowwiseAdagrad> {
     V lr, eps;
   };
 
+  static Scheme::Parameters parameters(const Step<RowwiseAdagrad> & /*step*/) {
+    return {.row_slot = 1};
+  }
+
   static Scalars<double> prepare(Step<RowwiseAdagrad> &step) { return {step["lr"], step["eps"]}; }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     V &sum = e.state[0];
-    sum = e.has(sum) ? saturate(fma(e.g, e.g, sum)) : e.factor;
-    e.p = fnma(k.lr, e.g / (sqrt(sum) + k.eps), e.p);
+    sum = e.has(sum) ? saturate(fma(e.g, e.g, sum)) : e.input;
+    return {k.lr, e.g / (sqrt(sum) + k.eps)};
   }
 };
 

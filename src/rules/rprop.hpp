@@ -35,7 +35,7 @@ struct Rprop : Rule<Rprop> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     auto &[previous, size] = e.state;
     const V zero(0);
     const V direction = sign(e.g);
@@ -43,7 +43,7 @@ struct Rprop : Rule<Rprop> {
     size = size * if_less(agreement, zero, k.shrink, if_less(zero, agreement, k.grow, V(1)));
     size = min(k.greatest, max(k.least, size));
     previous = if_less(agreement, zero, zero, e.g);
-    e.p = fnma(if_less(agreement, zero, zero, direction), size, e.p);
+    return {size, if_less(agreement, zero, zero, direction)};
   }
 };
 

@@ -16,17 +16,16 @@ struct ScheduleFree : Rule<R> {
   static constexpr Option kLrPower{
       "weight_lr_power", 2, {.min = 0, .max = 8}, "power of lr in the weights of the average"};
   static constexpr Slot kIterate{.name = "z", .min_bits = 32, .copies_weights = true};
-  static constexpr std::array memory{
-      Remembered{
-          .name = "last_beta", .initial = 1, .range = {.min = 0, .max = 1, .above_min = true}},
-      Remembered{"lr_max"}, Remembered{"weight_sum"}};
+  static constexpr std::array numbers{
+      Number{.name = "last_beta", .initial = 1, .range = {.min = 0, .max = 1, .above_min = true}},
+      Number{"lr_max"}, Number{"weight_sum"}};
 
   struct Rates {
     double of_z, of_y, towards_z;
   };
 
   static Rates advance(Step<R> &step, double beta) {
-    auto &[last_beta, lr_max, weight_sum, unused] = step.memory;
+    auto &[last_beta, lr_max, weight_sum] = step.numbers;
     const double warmup = step["warmup_steps"];
     const double lr = step["lr"] * (step.count() < warmup ? step.count() / warmup : 1);
     last_beta = beta;
@@ -39,12 +38,13 @@ struct ScheduleFree : Rule<R> {
   }
 
   template <class V>
-  static void descend(const auto &k, V direction, V &y, V &z) {
-    y = y + fnma(k.of_y, direction, k.towards_z * (z - y));
+  static Update<V> descend(const auto &k, V direction, V y, V &z) {
+    const V change = fnma(k.of_y, direction, k.towards_z * (z - y));
     z = fnma(k.of_z, direction, z);
+    return move_by(change);
   }
 
-  static double lookback(const Memory &remembered) { return 1 - 1 / remembered[0]; }
+  static double lookback(const double *kept) { return 1 - 1 / kept[0]; }
 
   template <class V, std::size_t N>
   static V evaluate(V lookback, const Element<V, N> &e) {

@@ -33,10 +33,10 @@ struct ScheduleFreeAdamW : ScheduleFree<ScheduleFreeAdamW> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     auto &[z, s] = e.state;
     s = blend_square(s, e.g, k.rate2);
-    descend(k, fma(k.root, e.g / (sqrt(s) + k.eps), k.decay * e.p), e.p, z);
+    return descend(k, fma(k.root, e.g / (sqrt(s) + k.eps), k.decay * e.p), e.p, z);
   }
 };
 

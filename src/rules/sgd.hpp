@@ -12,7 +12,8 @@ struct Sgd : Rule<Sgd> {
       option::lr(1e-3), option::weight_decay(0), option::momentum(0),
       Option{"dampening", 0, kUpToOne, "share of g left out of the momentum buffer"},
       option::nesterov(0)};
-  static constexpr std::array slots{Slot{.name = "momentum_buffer", .with = "momentum"}};
+  static constexpr std::array slots{
+      Slot{.name = "momentum_buffer", .with = "momentum", .may_start_late = true}};
   static constexpr bool takes_sparse_rows = true;
 
   static const char *contradiction(const Step<Sgd> &step) {
@@ -39,14 +40,14 @@ struct Sgd : Rule<Sgd> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[buffer] = e.state;
     V direction = e.g;
     if (e.has(buffer)) {
       buffer = fma(k.momentum, buffer, k.gain * e.g);
       direction = fma(k.of_buffer, buffer, k.of_gradient * e.g);
     }
-    e.p = fnma(k.lr, direction, e.p);
+    return {k.lr, direction};
   }
 };
 

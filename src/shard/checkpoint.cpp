@@ -18,14 +18,15 @@ namespace {
 
 using checkpoint::Checksums;
 using checkpoint::Manifest;
-using Shares = std::vector<checkpoint::Share>;
+using Slices = std::vector<checkpoint::ArraySlice>;
 
-// Every rank has all of two kinds of array, yet each element must be counted once. An array that no
-// rank wants is split among them to be verified, and the rows of an empty tensor go to rank 0.
-Shares disjoint(std::span<const checkpoint::Share> given, const Manifest &manifest,
+// Each element must be hashed by exactly one rank, but two kinds of array are whole on every rank.
+// One that no rank wants is split among them to be verified. The per-row state of a tensor without
+// elements is left to rank 0.
+Slices disjoint(std::span<const checkpoint::ArraySlice> given, const Manifest &manifest,
                 const Ranks &ranks) {
-  Shares shares(given.begin(), given.end());
-  for (auto &[array, memory, begin, count] : shares) {
+  Slices slices(given.begin(), given.end());
+  for (auto &[array, memory, begin, count] : slices) {
     const checkpoint::Shape &shape = manifest.tensors[manifest.arrays[array].tensor].shape;
     if (memory.data == nullptr) {
       const std::size_t each = round_up(divide_up(count, ranks.size()), kChunk);
@@ -35,27 +36,27 @@ Shares disjoint(std::span<const checkpoint::Share> given, const Manifest &manife
       count = 0;
     }
   }
-  return shares;
+  return slices;
 }
 
-void add_up(Council &council, Checksums &checksums) {
+void add_up(Consensus &consensus, Checksums &checksums) {
   Checksums all;
-  council.together([&] { all.resize(council.ranks().size() * checksums.size()); });
-  council.ranks().all_gather(checksums.data(), all.data(), std::span(checksums).size_bytes());
+  consensus.together([&] { all.resize(consensus.ranks().size() * checksums.size()); });
+  consensus.ranks().all_gather(checksums.data(), all.data(), std::span(checksums).size_bytes());
   std::ranges::fill(checksums, 0);
   for (std::size_t i = 0; i < all.size(); ++i) checksums[i % checksums.size()] += all[i];
 }
 
 // Whether the file holds what this rank wrote. Only rank 0 has a header.
 bool reads_back(const std::string &path, const std::string &header, std::uint64_t header_bytes,
-                const Manifest &manifest, Shares shares, const Checksums &checksums,
+                const Manifest &manifest, Slices slices, const Checksums &checksums,
                 const Optimizer &optimizer) {
   const checkpoint::InputFile file(path);
   file.drop_stale_cache();
   std::string stored(header.size(), '\0');
   file.source().read(0, std::as_writable_bytes(std::span(stored)));
-  for (auto &share : shares) share.memory = {};
-  return stored == header && checksums == read_shares(manifest, shares, file.source(), header_bytes,
+  for (auto &share : slices) share.memory = {};
+  return stored == header && checksums == read_slices(manifest, slices, file.source(), header_bytes,
                                                       optimizer.kernels(), optimizer.team());
 }
 
@@ -66,53 +67,53 @@ Argument whether_given(BufferList buffers) {
 }  // namespace
 
 void save_shards(const Optimizer &optimizer, const char *path, BufferList buffers) {
-  Council &council = Shard::of(optimizer).council();
-  const bool leads = council.ranks().rank() == 0;
-  require_same_call(council, optimizer, "save", {{"path", path}, whether_given(buffers)});
+  Consensus &consensus = Shard::of(optimizer).consensus();
+  const bool leads = consensus.ranks().rank() == 0;
+  require_same_call(consensus, optimizer, "save", {{"path", path}, whether_given(buffers)});
 
   Manifest manifest;
-  Shares shares;
+  Slices slices;
   Checksums own_checksums;
   Checksums checksums;
-  council.attempt([&] {
+  consensus.attempt([&] {
     auto snapshot =
         checkpoint::take_snapshot(optimizer, checkpoint::params_in(buffers, optimizer, true));
     manifest = std::move(snapshot.manifest);
     lay_out(manifest);
-    shares = disjoint(snapshot.shares, manifest, council.ranks());
-    checksums = own_checksums = hash_shares(manifest, shares, optimizer.team());
+    slices = disjoint(snapshot.slices, manifest, consensus.ranks());
+    checksums = own_checksums = hash_slices(manifest, slices, optimizer.team());
   });
-  add_up(council, checksums);
+  add_up(consensus, checksums);
 
   std::optional<checkpoint::Replacement> file;
   std::string header;
   std::string temporary_path;
-  council.together([&] {
+  consensus.together([&] {
     if (!leads) return;
     for (std::size_t i = 0; i < checksums.size(); ++i) manifest.arrays[i].checksum = checksums[i];
     header = encode_header(to_header(manifest));
     file.emplace(path, checkpoint::Replacement::Naming::early);
     temporary_path = file->temporary_path();
   });
-  temporary_path = council.announce(std::move(temporary_path));
+  temporary_path = consensus.announce(std::move(temporary_path));
   std::uint64_t header_bytes = header.size();
-  council.ranks().broadcast(&header_bytes, sizeof header_bytes, 0);
+  consensus.ranks().broadcast(&header_bytes, sizeof header_bytes, 0);
 
-  council.together([&] {
+  consensus.together([&] {
     checkpoint::contribute(temporary_path, [&](const checkpoint::Sink &sink) {
       sink(0, std::as_bytes(std::span(header)));
-      write_shares(manifest, shares, sink, header_bytes);
+      write_slices(manifest, slices, sink, header_bytes);
     });
   });
   // Only now is every share on the disk. One machine's write may have undone another's.
-  council.together([&] {
-    if (!reads_back(temporary_path, header, header_bytes, manifest, shares, own_checksums,
+  consensus.together([&] {
+    if (!reads_back(temporary_path, header, header_bytes, manifest, slices, own_checksums,
                     optimizer)) {
       fail(Status::io, "cannot write ", Quoted{path},
            ": the file system did not keep what the ranks wrote side by side");
     }
   });
-  council.together([&] {
+  consensus.together([&] {
     if (leads) file->commit();
   });
 }
@@ -120,8 +121,8 @@ void save_shards(const Optimizer &optimizer, const char *path, BufferList buffer
 std::size_t load_shards(Optimizer &optimizer, const char *path, checkpoint::LoadMode mode,
                         BufferList buffers) {
   Shard &shard = Shard::of(optimizer);
-  Council &council = shard.council();
-  require_same_call(council, optimizer, "load",
+  Consensus &consensus = shard.consensus();
+  require_same_call(consensus, optimizer, "load",
                     {{"OPT_LOAD_STATE_ONLY", mode.is_state_only ? "set" : "clear"},
                      {"OPT_LOAD_MATCHING", mode.is_matching ? "set" : "clear"},
                      whether_given(buffers)});
@@ -129,15 +130,15 @@ std::size_t load_shards(Optimizer &optimizer, const char *path, checkpoint::Load
   Manifest manifest;
   std::optional<checkpoint::Staging> staging;
   Checksums checksums;
-  std::vector<Cargo> loaded;
-  const std::size_t identity = council.attempt([&] {
+  std::vector<Payload> loaded;
+  const std::size_t identity = consensus.attempt([&] {
     const std::vector<void *> params = checkpoint::params_in(buffers, optimizer, !mode.is_matching);
     const checkpoint::InputFile file(path);
     checkpoint::ParsedHeader parsed = read_header(file.source());
     const std::size_t hash = std::hash<std::string>()(encode_header(parsed.header));
     manifest = from_header(std::move(parsed.header));
     staging.emplace(optimizer, manifest, mode, params);
-    checksums = read_shares(manifest, disjoint(staging->shares(), manifest, council.ranks()),
+    checksums = read_slices(manifest, disjoint(staging->slices(), manifest, consensus.ranks()),
                             file.source(), parsed.bytes, optimizer.kernels(), optimizer.team());
     for (std::size_t i = 0; i < params.size(); ++i) {
       loaded.push_back(
@@ -145,8 +146,8 @@ std::size_t load_shards(Optimizer &optimizer, const char *path, checkpoint::Load
     }
     return hash;
   });
-  if (!council.vote(identity)) fail(Status::mismatch, "the ranks opened different checkpoints");
-  add_up(council, checksums);
+  if (!consensus.vote(identity)) fail(Status::mismatch, "the ranks opened different checkpoints");
+  add_up(consensus, checksums);
   verify(manifest, checksums);
 
   const std::size_t taken = staging->commit(optimizer);

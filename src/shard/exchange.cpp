@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/chunk.hpp"
+
 namespace optstep {
 namespace {
 
@@ -31,7 +33,7 @@ std::vector<std::vector<Stretch>> cut_into_pieces(std::span<const Stretch> stret
 
 // Calls visit(stretch, array, offset) for what moves of a piece, and returns the message's bytes.
 template <class Visit>
-std::size_t lay_out(std::span<const Stretch> piece, std::span<const Cargo> tensors,
+std::size_t lay_out(std::span<const Stretch> piece, std::span<const Payload> tensors,
                     const Visit &visit) {
   std::size_t end = 0;
   for (const Stretch &stretch : piece) {
@@ -44,12 +46,12 @@ std::size_t lay_out(std::span<const Stretch> piece, std::span<const Cargo> tenso
   return end;
 }
 
-std::size_t bytes_of(std::span<const Stretch> piece, std::span<const Cargo> tensors) {
+std::size_t bytes_of(std::span<const Stretch> piece, std::span<const Payload> tensors) {
   return lay_out(piece, tensors, [](const auto &.../*unused*/) {});
 }
 
 // Where a piece lies in the caller's memory, or null if it must be packed.
-std::byte *in_place(std::span<const Stretch> piece, std::span<const Cargo> tensors) {
+std::byte *in_place(std::span<const Stretch> piece, std::span<const Payload> tensors) {
   if (piece.size() != 1) return nullptr;
   const Array &array = tensors[piece[0].tensor].array;
   return array.data == nullptr ? nullptr : array.at(piece[0].first);
@@ -82,12 +84,13 @@ struct Exchange::Turn {
   std::size_t from;
 };
 
-Exchange::Exchange(Ranks &ranks, const Model &model, const Plan &plan, std::size_t piece_elements)
+Exchange::Exchange(Ranks &ranks, const Model &model, const Partition &partition,
+                   std::size_t piece_elements)
     : ranks_(ranks),
       box_bytes_(round_up(piece_elements * widest_element(model), Arena::kAlignment)),
       means_(model.tensors().size()) {
   std::size_t most = 0;
-  for (const std::vector<Stretch> &stretches : plan) {
+  for (const std::vector<Stretch> &stretches : partition) {
     most = std::max(most, pieces_.emplace_back(cut_into_pieces(stretches, piece_elements)).size());
   }
   for (std::vector<Piece> &pieces : pieces_) pieces.resize(most);
@@ -98,7 +101,7 @@ Exchange::Exchange(Ranks &ranks, const Model &model, const Plan &plan, std::size
   };
   const std::size_t boxes = 2 * Ranks::kSlots * box_bytes_;
   std::size_t total = boxes;
-  for (const Stretch &stretch : plan[ranks.rank()]) total += mean_bytes(stretch);
+  for (const Stretch &stretch : partition[ranks.rank()]) total += mean_bytes(stretch);
   arena_ = Arena(total);
   arena_.touch(Team(1));
 
@@ -106,7 +109,7 @@ Exchange::Exchange(Ranks &ranks, const Model &model, const Plan &plan, std::size
   std::byte *next = arena_.data() + boxes;
   for (std::size_t i = 0; i < means_.size(); ++i)
     means_[i] = {next, arithmetic_of(model.tensors()[i].param_format)};
-  for (const Stretch &stretch : plan[ranks.rank()]) {
+  for (const Stretch &stretch : partition[ranks.rank()]) {
     means_[stretch.tensor].data = next;
     next += mean_bytes(stretch);
   }
@@ -127,7 +130,7 @@ void Exchange::take_turns(const Start &start, const Finish &finish) {
   }
 }
 
-void Exchange::reduce(const Context &context, std::span<const Cargo> grads,
+void Exchange::reduce(const Context &context, std::span<const Payload> grads,
                       std::span<const double> weights) {
   const std::size_t self = ranks_.rank();
   const auto start = [&](const Turn &turn) {
@@ -161,7 +164,7 @@ void Exchange::reduce(const Context &context, std::span<const Cargo> grads,
   });
 }
 
-void Exchange::gather(std::span<const Cargo> tensors) {
+void Exchange::gather(std::span<const Payload> tensors) {
   const auto start = [&](const Turn &turn) {
     const Piece &piece = piece_of(turn.from, turn);
     std::byte *place = in_place(piece, tensors);
@@ -179,7 +182,7 @@ void Exchange::gather(std::span<const Cargo> tensors) {
   });
 }
 
-void Exchange::send(const Turn &turn, const Piece &piece, std::span<const Cargo> tensors) {
+void Exchange::send(const Turn &turn, const Piece &piece, std::span<const Payload> tensors) {
   if (const std::byte *place = in_place(piece, tensors)) {
     return ranks_.send(turn.slot, {place, bytes_of(piece, tensors)}, turn.to);
   }

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "platform/arena.hpp"
-#include "shard/plan.hpp"
+#include "shard/partition.hpp"
 #include "shard/ranks.hpp"
-#include "step/job.hpp"
+#include "step/context.hpp"
 
 namespace optstep {
 
 // A whole tensor in the caller's memory. Every rank has the same `moves` and format.
-struct Cargo {
+struct Payload {
   bool moves = false;
   Array array;  // a gradient may have null data, which is zeros
 };
@@ -23,16 +23,17 @@ class Exchange {
  public:
   static constexpr std::size_t kPieceElements = std::size_t{1} << 17U;
 
-  Exchange(Ranks &ranks, const Model &model, const Plan &plan, std::size_t piece_elements);
+  Exchange(Ranks &ranks, const Model &model, const Partition &partition,
+           std::size_t piece_elements);
 
   // Sets this rank's share of each gradient's weighted mean. The order of the sum depends on the
   // ranks alone, never on when messages arrive.
-  void reduce(const Context &context, std::span<const Cargo> grads,
+  void reduce(const Context &context, std::span<const Payload> grads,
               std::span<const double> weights);
   [[nodiscard]] const Array &mean(std::size_t tensor) const { return means_[tensor]; }
 
-  // Fills in the other ranks' shares.
-  void gather(std::span<const Cargo> tensors);
+  // Fills in the other ranks' slices.
+  void gather(std::span<const Payload> tensors);
 
  private:
   // One message: a single stretch, which needs no copy, or several small ones packed together.
@@ -41,7 +42,7 @@ class Exchange {
 
   template <class Start, class Finish>
   void take_turns(const Start &start, const Finish &finish);
-  void send(const Turn &turn, const Piece &piece, std::span<const Cargo> tensors);
+  void send(const Turn &turn, const Piece &piece, std::span<const Payload> tensors);
   [[nodiscard]] const Piece &piece_of(std::size_t rank, const Turn &turn) const;
   [[nodiscard]] std::byte *inbox(const Turn &turn) const;
 

@@ -21,47 +21,50 @@ const Model &dense(const Model &model) {
   return model;
 }
 
-Context context_of(const Optimizer &optimizer, std::span<const Tensor> tensors) {
-  return {optimizer.model(), optimizer.kernels(), tensors, optimizer.team()};
+// For the caller's buffers, which hold whole tensors.
+Context whole_context(const Optimizer &optimizer) {
+  Context context = optimizer.context();
+  context.tensors = optimizer.store().whole_tensors();
+  return context;
 }
 
 }  // namespace
 
-Optimizer Shard::create(const std::shared_ptr<Council> &council, const Model &model,
+Optimizer Shard::create(const std::shared_ptr<Consensus> &consensus, const Model &model,
                         std::span<const Choice> choices, std::size_t piece_elements) {
-  require_same_model(*council, model);
-  Optimizer optimizer = council->attempt([&] {
-    const Plan plan = divide(dense(model), council->ranks().size());
+  require_same_model(*consensus, model);
+  Optimizer optimizer = consensus->attempt([&] {
+    const Partition partition = divide(dense(model), consensus->ranks().size());
     return Optimizer::create(model, choices,
-                             std::make_shared<Shard>(council, model, plan, piece_elements));
+                             std::make_shared<Shard>(consensus, model, partition, piece_elements));
   });
-  require_same_call(*council, optimizer, "build");
+  require_same_call(*consensus, optimizer, "build");
   return optimizer;
 }
 
 Shard &Shard::of(const Optimizer &optimizer) {
-  if (!optimizer.peers())
+  if (!optimizer.runtime().collective)
     fail(Status::argument, "opt is not a sharded handle; make one with opt_mpi_build");
-  return static_cast<Shard &>(*optimizer.peers());
+  return static_cast<Shard &>(*optimizer.runtime().collective);
 }
 
-Shard::Shard(std::shared_ptr<Council> council, const Model &model, const Plan &plan,
+Shard::Shard(std::shared_ptr<Consensus> consensus, const Model &model, const Partition &partition,
              std::size_t piece_elements)
-    : council_(std::move(council)),
-      shares_(model.tensors().size()),
-      exchange_(council_->ranks(), model, plan, piece_elements),
+    : consensus_(std::move(consensus)),
+      slices_(model.tensors().size()),
+      exchange_(consensus_->ranks(), model, partition, piece_elements),
       binder_(model, {}),
-      every_tensor_{.touched = std::vector<bool>(shares_.size(), true)},
-      grads_(shares_.size()),
-      params_(shares_.size()),
-      buffers_(shares_.size()),
-      offer_(1 + divide_up(shares_.size(), kWordBits)),
-      offers_(plan.size() * offer_.size()),
-      weights_(plan.size()),
-      readings_(plan.size()),
-      sums_(plan.size()) {
-  for (const Stretch &stretch : plan[council_->ranks().rank()])
-    shares_[stretch.tensor] = {stretch.first, stretch.count};
+      every_tensor_{.touched = std::vector<bool>(slices_.size(), true)},
+      grads_(slices_.size()),
+      params_(slices_.size()),
+      buffers_(slices_.size()),
+      offer_(1 + divide_up(slices_.size(), kWordBits)),
+      offers_(partition.size() * offer_.size()),
+      weights_(partition.size()),
+      stats_(partition.size()),
+      sums_(partition.size()) {
+  for (const Stretch &stretch : partition[consensus_->ranks().rank()])
+    slices_[stretch.tensor] = {stretch.first, stretch.count};
 }
 
 template <class Work>
@@ -70,7 +73,7 @@ void Shard::blaming(const Optimizer &optimizer, const Work &work) {
     work();
   } catch (const Error &error) {
     if (error.status() != Status::nonfinite) throw;
-    council_->together([&] {
+    consensus_->together([&] {
       const Array &own = grads_[fault_.tensor].array;
       if (own.data == nullptr) return;
       Fault fault = fault_;
@@ -83,45 +86,45 @@ void Shard::blaming(const Optimizer &optimizer, const Work &work) {
 }
 
 void Shard::step(Optimizer &optimizer, BufferList buffers, double weight) {
-  const Accumulator &accumulator = optimizer.accumulator();
-  council_->attempt([&] {
+  const Accumulator &accumulator = optimizer.progress().accumulator;
+  consensus_->attempt([&] {
     bind_grads(optimizer, buffers, Use::both, weight);
     bind_params(optimizer, buffers);
     if (accumulator.is_pending() && weight != 0) {
       fail(Status::sequence, "gradients have been accumulated, so the step's weight must be 0");
     }
   });
-  require_same_call(*council_, optimizer, "step");
+  require_same_call(*consensus_, optimizer, "step");
 
   if (!accumulator.is_pending()) reduce(optimizer, weight);
-  for (std::size_t i = 0; i < shares_.size(); ++i) {
-    Cargo &params = params_[i];
+  for (std::size_t i = 0; i < slices_.size(); ++i) {
+    Payload &params = params_[i];
     params.moves =
         params.moves && (accumulator.is_pending() ? accumulator.has(i) : grads_[i].moves);
     if (accumulator.is_pending()) buffers_[i] = {};
     if (!params.moves) continue;
-    buffers_[i].params = params.array.at(shares_[i].first);
-    buffers_[i].param_count = shares_[i].count;
+    buffers_[i].params = params.array.at(slices_[i].first);
+    buffers_[i].param_count = slices_[i].count;
     buffers_[i].param_format = params.array.format;
   }
   blaming(optimizer, [&] { optimizer.step({buffers_.data(), buffers_.size()}); });
-  if (!optimizer.counters().skipped) exchange_.gather(params_);
+  if (!optimizer.progress().skipped) exchange_.gather(params_);
 }
 
 void Shard::accumulate(Optimizer &optimizer, BufferList buffers, double weight) {
-  council_->attempt([&] { bind_grads(optimizer, buffers, Use::grads, weight); });
-  require_same_call(*council_, optimizer, "accumulate");
+  consensus_->attempt([&] { bind_grads(optimizer, buffers, Use::grads, weight); });
+  require_same_call(*consensus_, optimizer, "accumulate");
   const double total = reduce(optimizer, weight);
   blaming(optimizer, [&] { optimizer.accumulate({buffers_.data(), buffers_.size()}, total); });
 }
 
 void Shard::evaluate(const Optimizer &optimizer, std::size_t tensor, const Array &params, void *out,
                      std::size_t count) {
-  council_->attempt([&] { optimizer.check_evaluate(tensor, params, out, count); });
-  require_same_call(*council_, optimizer, "eval", {{"tensor", tensor}});
+  consensus_->attempt([&] { optimizer.check_evaluate(tensor, params, out, count); });
+  require_same_call(*consensus_, optimizer, "eval", {{"tensor", tensor}});
   optimizer.evaluate(tensor, params, out, count);
   Array rest{out, params.format};
-  for (std::size_t i = 0; i < shares_.size(); ++i) {
+  for (std::size_t i = 0; i < slices_.size(); ++i) {
     params_[i] = {};
     if (tensor != kAllTensors && tensor != i) continue;
     params_[i] = {true, rest};
@@ -132,11 +135,12 @@ void Shard::evaluate(const Optimizer &optimizer, std::size_t tensor, const Array
 
 void Shard::bind_grads(const Optimizer &optimizer, BufferList buffers, Use use, double weight) {
   check_range({.name = "weight", .range = kNonNegative}, weight, Precision::f32);
-  const bool takes_accumulated = use == Use::both && optimizer.accumulator().is_pending();
-  const JobList given =
-      binder_.bind(context_of(optimizer, optimizer.store().whole_tensors()), buffers, use,
-                   takes_accumulated ? &optimizer.accumulator() : nullptr);
-  for (std::size_t i = 0; i < shares_.size(); ++i)
+  const bool takes_accumulated = use == Use::both && optimizer.progress().accumulator.is_pending();
+  const JobList given = binder_
+                            .bind(whole_context(optimizer), buffers, use,
+                                  takes_accumulated ? &optimizer.progress().accumulator : nullptr)
+                            .all;
+  for (std::size_t i = 0; i < slices_.size(); ++i)
     grads_[i] = {false, {nullptr, optimizer.model().tensors()[i].grad_format}};
   if (weight == 0) return;
   for (const Job &job : given.jobs) grads_[job.index].array = view_of(job.grads, job.grad_format);
@@ -149,9 +153,11 @@ void Shard::bind_params(const Optimizer &optimizer, BufferList buffers) {
     buffers_[i] = buffers[i];
     buffers_[i].grads = nullptr;
   }
-  const JobList movable = binder_.bind(context_of(optimizer, optimizer.store().whole_tensors()),
-                                       {buffers_.data(), buffers.count}, Use::both, &every_tensor_);
-  std::ranges::fill(params_, Cargo{});
+  const JobList movable = binder_
+                              .bind(whole_context(optimizer), {buffers_.data(), buffers.count},
+                                    Use::both, &every_tensor_)
+                              .all;
+  std::ranges::fill(params_, Payload{});
   for (const Job &job : movable.jobs)
     params_[job.index] = {true, {job.params, job.tensor->param_format}};
 }
@@ -163,7 +169,7 @@ double Shard::reduce(const Optimizer &optimizer, double weight) {
     if (grads_[i].array.data != nullptr)
       offer_[1 + i / kWordBits] |= std::uint64_t{1} << i % kWordBits;
   }
-  council_->ranks().all_gather(offer_.data(), offers_.data(), std::span(offer_).size_bytes());
+  consensus_->ranks().all_gather(offer_.data(), offers_.data(), std::span(offer_).size_bytes());
 
   double total = 0;
   for (std::size_t rank = 0; rank < weights_.size(); ++rank) {
@@ -176,24 +182,24 @@ double Shard::reduce(const Optimizer &optimizer, double weight) {
   for (std::size_t i = 0; i < grads_.size(); ++i) {
     grads_[i].moves = (offer_[1 + i / kWordBits] >> i % kWordBits & 1U) != 0;
     buffers_[i] = {.grads = grads_[i].moves ? exchange_.mean(i).data : nullptr,
-                   .grad_count = shares_[i].count,
+                   .grad_count = slices_[i].count,
                    .grad_format = exchange_.mean(i).format};
   }
-  exchange_.reduce(context_of(optimizer, optimizer.store().tensors()), grads_, weights_);
+  exchange_.reduce(optimizer.context(), grads_, weights_);
   return total;
 }
 
-int Shard::threads() const { return std::min(council_->ranks().cpus(), Team(0).size()); }
+int Shard::threads() const { return std::min(consensus_->ranks().cpus(), Team(0).size()); }
 
-void Shard::combine(Reading &reading) {
-  council_->ranks().all_gather(&reading, readings_.data(), sizeof reading);
-  reading = {};
-  for (const Reading &part : readings_) reading.add(part);
-  fault_ = reading.fault;
+void Shard::all_reduce(GradStats &stats) {
+  consensus_->ranks().all_gather(&stats, stats_.data(), sizeof stats);
+  stats = {};
+  for (const GradStats &part : stats_) stats.add(part);
+  fault_ = stats.fault;
 }
 
-void Shard::combine(Sums &sums) {
-  council_->ranks().all_gather(&sums, sums_.data(), sizeof sums);
+void Shard::all_reduce(Sums &sums) {
+  consensus_->ranks().all_gather(&sums, sums_.data(), sizeof sums);
   sums = {};
   for (const Sums &part : sums_) sums = {sums[0] + part[0], sums[1] + part[1]};
 }

@@ -4,15 +4,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 
+#include "model/state_spec.hpp"
+#include "simd/element.hpp"
 #include "simd/kernels.hpp"
 #include "simd/stream.hpp"
 
 namespace optstep::OPTSTEP_ISA {
 namespace {
 
-enum class Pass { update, survey, gradient, evaluate };
+enum class Pass { update, terms, gradient, evaluate };
 enum class Master { never, maybe, always };
 
 // The formats that one instance of the driver serves. StateBits is the OR of the widths.
@@ -22,14 +25,14 @@ struct Variant {
   using Real = T;
   static constexpr FormatSet kParams = Params;
   static constexpr FormatSet kGrads = Grads;
-  static constexpr Master kMaster = TheMaster;
+  static constexpr Master kHasMaster = TheMaster;
   static constexpr bool kRounds = Params != set_of(kFormatOf<T>) || StateBits != 32;
 
   static constexpr FormatSet formats_of(const Slot &slot) {
     if (sizeof(T) == 8) return set_of(Format::f64);
     FormatSet set = 0;
     for (const int bits : {8, 16, 32}) {
-      if ((StateBits & bits) != 0) set |= set_of(slot_format(slot, bits));
+      if ((StateBits & bits) != 0) set |= set_of(slot.format(bits));
     }
     return set;
   }
@@ -59,47 +62,49 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   static constexpr std::size_t kFetchAhead = 1024 / sizeof(T);
 
  public:
-  [[gnu::flatten]] static void kernel(const Run &run) {
+  [[gnu::flatten]] static void kernel(const KernelArgs &args) {
     Pending pending;
-    Driver driver(run, *run.storage, run.launch->in<T>(), pending);
-    for (std::size_t k = 0; k < run.row_count; ++k) {
-      const std::size_t begin = run.rows == nullptr ? run.begin : run.rows[k] * run.count;
-      driver.shift_ = begin - k * run.count;
-      driver.sweep(run, begin, begin + run.count);
+    Driver driver(args, *args.storage, args.coefficients->in<T>(), pending);
+    for (std::size_t k = 0; k < args.row_count; ++k) {
+      const std::size_t begin = args.rows == nullptr ? args.begin : args.rows[k] * args.count;
+      driver.shift_ = begin - k * args.count;
+      driver.sweep(args, begin, begin + args.count);
     }
   }
 
  private:
   // Everything is copied, since a store through a caller's pointer could alias the originals.
-  Driver(const Run &run, const Storage &storage, const Coefficients<T> &k, Pending &pending)
+  Driver(const KernelArgs &args, const Storage &storage, const CoefficientsIn<T> &k,
+         Pending &pending)
       : scalars_(broadcast(k, std::make_index_sequence<kScalars>{})),
         common_(k.common.template as<V>([](T x) { return V(x); })),
-        master_(static_cast<T *>(storage.master.data)),
-        params_({run.params, storage.param_format},
+        master_(static_cast<T *>(storage.arrays[kMaster].data)),
+        params_({args.params, storage.param_format},
                 has_master() ? Rounding::nearest : Rounding::stochastic),
-        grads_(view_of(run.grads, run.grad_format)),
-        slots_{SlotStream<S>(storage.slots[S], Rounding::stochastic, &pending[S])...},
-        average_(static_cast<T *>(storage.average.data)),
-        factors_(static_cast<const T *>(run.factors)),
-        terms_{static_cast<T *>(run.terms[0]), static_cast<T *>(run.terms[1])},
+        grads_(view_of(args.grads, args.grad_format)),
+        slots_{SlotStream<S>(storage.slot(S), Rounding::stochastic, &pending[S])...},
+        average_(static_cast<T *>(storage.arrays[kAverage].data)),
+        input_(static_cast<const T *>(args.input)),
+        outputs_{static_cast<T *>(args.outputs[0]), static_cast<T *>(args.outputs[1])},
         present_(storage.present),
-        adjusts_gradient_(run.launch->adjusts_gradient),
+        adjusts_gradient_(args.coefficients->adjusts_gradient),
         couples_(k.common.coupled != 0),
         shrinks_(k.common.shrink != 0) {}
 
   template <std::size_t... I>
-  static Scalars broadcast(const Coefficients<T> &k, std::index_sequence<I...> /*indices*/) {
+  static Scalars broadcast(const CoefficientsIn<T> &k, std::index_sequence<I...> /*indices*/) {
     return {V(k.rule[I])...};
   }
 
   [[nodiscard]] bool has_master() const {
-    return Form::kMaster == Master::maybe ? master_ != nullptr : Form::kMaster == Master::always;
+    return Form::kHasMaster == Master::maybe ? master_ != nullptr
+                                             : Form::kHasMaster == Master::always;
   }
 
   template <std::size_t I>
   [[nodiscard]] bool has_slot() const {
     constexpr Slot slot = R::slots[I];
-    if constexpr (slot.extent != Slot::Extent::element) return false;
+    if constexpr (!slot.is_streamed()) return false;
     return !slot.is_optional() || (present_ >> I & 1U) != 0;
   }
 
@@ -110,7 +115,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
      ...);
   }
 
-  void sweep(const Run &run, std::size_t begin, std::size_t end) {
+  void sweep(const KernelArgs &args, std::size_t begin, std::size_t end) {
     const auto visit = [&](std::size_t i, auto extent) {
       if (kWrites && i + kFetchAhead < end) this->prefetch(i + kFetchAhead);
       this->visit_vector(i, extent);
@@ -120,15 +125,13 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
       for_each_vector<T>(begin, end, visit);
     } else {
       // Noise depends on the seed, the step, the tensor's name and the element's index alone.
-      const std::uint64_t key =
-          combine(combine(run.storage->name_hash, run.launch->seed), run.launch->step);
-      const std::size_t first_block = run.storage->first / kBlock;
+      const std::uint64_t key = combine(combine(args.storage->name_hash, args.coefficients->seed),
+                                        args.coefficients->step);
+      const std::size_t first_block = args.storage->first / kBlock;
       for_each_block(begin, end, [&](std::size_t block, std::size_t from, std::size_t to) {
-        const auto hash = [&](std::size_t stream) {
-          return combine(key, (first_block + block) * (kMaxSlots + 1) + stream);
-        };
-        params_.open(block, hash(kMaxSlots));
-        for_each_slot([&](auto &slot, std::size_t s) { slot.open(block, hash(s)); });
+        const BlockNoise noise{key, first_block + block};
+        params_.open(block, noise.of_params());
+        for_each_slot([&](auto &slot, std::size_t s) { slot.open(block, noise.of_slot(s)); });
         for_each_vector<T>(from, to, visit);
         if (kWrites) for_each_slot([&](auto &slot, std::size_t) { slot.close(block, to - from); });
       });
@@ -147,20 +150,29 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     State e{load_weights(i, extent), V(0), V(0), {(void(S), V(0))...}, present_};
     for_each_slot([&](auto &slot, std::size_t s) { e.state[s] = slot.load(i, extent); });
     if constexpr (ThePass != Pass::evaluate) e.g = load_gradient(i - shift_, e.p, extent);
-    if constexpr (R::scope >= Scope::rows) {
-      if (factors_ != nullptr) e.factor = V::load(factors_ + (i - shift_));
+    if constexpr (R::Scheme::kSuppliesInput) {
+      if (input_ != nullptr) e.input = V::load(input_ + (i - shift_));
     }
 
     if constexpr (ThePass == Pass::update) {
       if (shrinks_) e.p = decayed(e.p, common_.shrink);
-      R::update(scalars_, e);
+      apply_rule(e);
       store(i, e, extent);
-    } else if constexpr (ThePass == Pass::survey) {
-      const Terms<V> terms = R::survey(scalars_, e);
-      terms[0].store(terms_[0] + (i - shift_));
-      if (terms_[1] != nullptr) terms[1].store(terms_[1] + (i - shift_));
+    } else if constexpr (ThePass == Pass::terms) {
+      const Terms<V> terms = R::terms(scalars_, e);
+      terms[0].store(outputs_[0] + (i - shift_));
+      if (outputs_[1] != nullptr) terms[1].store(outputs_[1] + (i - shift_));
     } else {
-      (ThePass == Pass::gradient ? e.g : evaluate(e)).store(terms_[0] + (i - shift_));
+      (ThePass == Pass::gradient ? e.g : evaluate(e)).store(outputs_[0] + (i - shift_));
+    }
+  }
+
+  void apply_rule(State &e) const {
+    if constexpr (std::is_void_v<decltype(R::update(scalars_, e))>) {
+      R::update(scalars_, e);
+    } else {
+      const Update<V> update = R::update(scalars_, e);
+      e.p = fnma(update.rate, update.direction, e.p);
     }
   }
 
@@ -168,7 +180,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   template <class Extent>
   [[nodiscard]] V load_weights(std::size_t i, Extent extent) const {
     const V p = params_.load(i, extent);
-    if constexpr (Form::kMaster != Master::never) {
+    if constexpr (Form::kHasMaster != Master::never) {
       if (has_master()) {
         const V master = V::load(master_ + i, extent);
         return if_less(abs(params_.rounded(i, master) - p), V(FLT_MIN), master, p);
@@ -215,11 +227,11 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   Stream<T, Form::kGrads> grads_;
   std::tuple<SlotStream<S>...> slots_;
   T *average_;
-  const T *factors_;
-  std::array<T *, 2> terms_;
-  // From an element's place in the run to its place in the tensor, modulo 2^64.
+  const T *input_;
+  std::array<T *, 2> outputs_;
+  // From an element's place in the call to its place in the tensor, modulo 2^64.
   std::size_t shift_ = 0;
-  unsigned present_;
+  std::uint64_t present_;
   bool adjusts_gradient_;
   // A decay of 0 is skipped, since it would turn a weight of -Inf, as in a mask, into NaN.
   bool couples_;

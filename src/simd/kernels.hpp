@@ -7,9 +7,24 @@
 #include <type_traits>
 
 #include "base/format.hpp"
-#include "rules/list.hpp"
 
 namespace optstep {
+
+// One of something for each type of arithmetic.
+template <template <class> class Of>
+struct InBoth {
+  Of<float> f32;
+  Of<double> f64;
+
+  template <class T>
+  [[nodiscard]] const Of<T> &in() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return f32;
+    } else {
+      return f64;
+    }
+  }
+};
 
 // The numbers that the driver uses around any rule.
 template <class T>
@@ -21,7 +36,7 @@ struct Common {
   T shrink;
   T average_rate;
   T average_keep;  // 0 when the average restarts, otherwise 1
-  T lookback;
+  T lookback;      // for the rule's `evaluate`
 
   template <class To, class Convert>
   [[nodiscard]] Common<To> as(Convert to) const {
@@ -30,58 +45,53 @@ struct Common {
   }
 };
 
-// The numbers of one step, for tensors that have the same history.
+inline constexpr std::size_t kMaxScalars = 12;
+
 template <class T>
-struct Coefficients {
+struct CoefficientsIn {
   Common<T> common;
   std::array<T, kMaxScalars> rule;
 };
 
-struct Launch {
-  Coefficients<float> f32;
-  Coefficients<double> f64;
+// The numbers that a kernel takes for one step.
+struct Coefficients : InBoth<CoefficientsIn> {
   std::uint64_t seed;  // these two decide how stores round
   std::uint64_t step;
   bool adjusts_gradient;  // whether scale, rescale, limit and coupled do anything
-
-  template <class T>
-  [[nodiscard]] const Coefficients<T> &in() const {
-    if constexpr (std::is_same_v<T, float>) {
-      return f32;
-    } else {
-      return f64;
-    }
-  }
 };
 
-// Where a tensor's state is. An array that it lacks has null data.
+// Places in a tensor's table of arrays. Slot s of its rule is at kFirstSlot + s.
+enum ArrayIndex : std::size_t { kAverage, kMaster, kAccumulated, kFirstSlot };
+
+// Where a tensor's arrays are. One that it lacks has null data.
 struct Storage {
-  unsigned present = 0;  // a bit for each slot that has a value per element
+  Array *arrays = nullptr;
+  std::uint64_t present = 0;  // a bit for each slot that the driver streams
   Format param_format = Format::f32;
-  Array average;
-  std::array<Array, kMaxSlots> slots;
-  Array master;
   std::uint64_t name_hash = 0;
-  std::size_t first = 0;  // of a shard: the index of its element 0 in the whole tensor
+  std::size_t first = 0;  // of a slice: the index of its element 0 in the whole tensor
+
+  [[nodiscard]] const Array &slot(std::size_t s) const { return arrays[kFirstSlot + s]; }
 };
 
-// A stretch of one tensor, or several of its rows. With 8-bit state it begins at a block.
-struct Run {
+// What one call of a kernel works on: a range of a tensor, or several of its rows. With 8-bit
+// state the range begins at a block.
+struct KernelArgs {
   const Storage *storage;
-  const Launch *launch;
-  void *params;       // element 0
-  const void *grads;  // the run's elements alone, like factors and terms
+  const Coefficients *coefficients;
+  void *params;       // the tensor's element 0
+  const void *grads;  // only the elements of this call, like `input` and `outputs`
   Format grad_format;
   std::size_t begin;
   std::size_t count;
-  const void *factors = nullptr;  // these three are padded to whole vectors
-  std::array<void *, 2> terms{};  // the second may be null
-  // Unless null, the run is these rows in turn, each of `count` elements, and `begin` is 0.
+  const void *input = nullptr;      // these are padded to whole vectors
+  std::array<void *, 2> outputs{};  // the second may be null
+  // Unless null, the call takes these rows in turn, each of `count` elements, and `begin` is 0.
   const std::size_t *rows = nullptr;
   std::size_t row_count = 1;
 };
 
-using Kernel = void (*)(const Run &);
+using Kernel = void (*)(const KernelArgs &);
 
 // What decides which kernels a tensor gets.
 struct Formats {
@@ -91,18 +101,12 @@ struct Formats {
   bool master;
 };
 
-// `update` alone writes the tensor; the others write Run::terms.
+// `update` alone writes the tensor; the others write KernelArgs::outputs.
 struct RuleKernels {
   Kernel update;
-  Kernel survey;    // null for a rule without sums
+  Kernel terms;     // null for a rule that has none
   Kernel gradient;  // g as the rule would see it
   Kernel evaluate;  // the weights to evaluate; reads no gradient
-};
-
-// A stack of matrices in row-major order.
-struct Grid {
-  std::size_t height;
-  std::size_t width;
 };
 
 // Loops that belong to no rule. Results do not depend on the width of the vectors.
@@ -124,28 +128,19 @@ struct Loops {
   void (*add_row_squares)(const T *values, std::size_t rows, std::size_t width, T weight,
                           T *row_sums);
   // Adds squares times `weight` to column_sums, which moves on by `stride` after each matrix.
-  void (*add_column_squares)(const T *values, std::size_t rows, Grid, T weight, T *column_sums,
+  void (*add_column_squares)(const T *values, std::size_t rows, Matrices, T weight, T *column_sums,
                              std::size_t stride);
   // Elements [begin, begin + count) of the products row * column; null columns are ones.
   // It may write a vector past the end.
-  void (*outer_product)(const T *rows, const T *columns, Grid, std::size_t begin, std::size_t count,
-                        T *out);
+  void (*outer_product)(const T *rows, const T *columns, Matrices, std::size_t begin,
+                        std::size_t count, T *out);
 };
 
-struct Kernels {
-  const char *isa;
-  std::array<RuleKernels (*)(const Formats &), rules::All::size> select;
-  Loops<float> f32;
-  Loops<double> f64;
+struct Kernels : InBoth<Loops> {
+  using Select = RuleKernels (*)(const Formats &);
 
-  template <class T>
-  [[nodiscard]] const Loops<T> &in() const {
-    if constexpr (std::is_same_v<T, float>) {
-      return f32;
-    } else {
-      return f64;
-    }
-  }
+  const char *isa;
+  const Select *select;  // by RuleInfo::index
 };
 
 // The best table that this CPU can run, no better than `cap` (empty for none).

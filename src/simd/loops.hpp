@@ -69,21 +69,22 @@ template <class T>
 }
 
 template <class T>
-[[gnu::flatten]] void add_column_squares(const T *values, std::size_t rows, Grid grid, T weight,
-                                         T *column_sums, std::size_t stride) {
+[[gnu::flatten]] void add_column_squares(const T *values, std::size_t rows, Matrices matrices,
+                                         T weight, T *column_sums, std::size_t stride) {
   using V = Vec<T>;
-  for (const T *end = values + rows * grid.width; values < end; column_sums += stride) {
+  for (const T *end = values + rows * matrices.columns; values < end; column_sums += stride) {
     const std::size_t rest = end - values;
-    const std::size_t size = rest < grid.height * grid.width ? rest : grid.height * grid.width;
-    if (grid.width < kNarrowRow) {
-      for (std::size_t j = 0; j < grid.width; ++j) {
+    const std::size_t size = rest < matrices.size_of_one() ? rest : matrices.size_of_one();
+    if (matrices.columns < kNarrowRow) {
+      for (std::size_t j = 0; j < matrices.columns; ++j) {
         T sum = column_sums[j];
-        for (std::size_t i = j; i < size; i += grid.width) sum += weight * values[i] * values[i];
+        for (std::size_t i = j; i < size; i += matrices.columns)
+          sum += weight * values[i] * values[i];
         column_sums[j] = sum;
       }
     } else {
-      for (const T *row = values; row < values + size; row += grid.width) {
-        for_each_vector<T>(0, grid.width, [&](std::size_t j, auto extent) {
+      for (const T *row = values; row < values + size; row += matrices.columns) {
+        for_each_vector<T>(0, matrices.columns, [&](std::size_t j, auto extent) {
           const V x = V::load(row + j, extent);
           fma(V(weight) * x, x, V::load(column_sums + j, extent)).store(column_sums + j, extent);
         });
@@ -94,27 +95,34 @@ template <class T>
 }
 
 template <class T>
-[[gnu::flatten]] void outer_product(const T *rows, const T *columns, Grid grid, std::size_t begin,
-                                    std::size_t count, T *out) {
-  const std::size_t row = begin / grid.width;
-  std::size_t column = begin % grid.width;
-  std::size_t matrix_start = row / grid.height * grid.width;
-  std::size_t left = grid.height - row % grid.height;
+[[gnu::flatten]] void outer_product(const T *rows, const T *columns, Matrices matrices,
+                                    std::size_t begin, std::size_t count, T *out) {
+  const std::size_t row = begin / matrices.columns;
+  std::size_t column = begin % matrices.columns;
+  std::size_t matrix_start = row / matrices.rows * matrices.columns;
+  std::size_t left = matrices.rows - row % matrices.rows;
+  const std::size_t all_columns = matrices.count * matrices.columns;
   rows += row;
   for (const T *end = out + count; out < end; ++rows, column = 0) {
     const std::size_t rest = end - out;
-    const std::size_t length = rest < grid.width - column ? rest : grid.width - column;
+    const std::size_t length = rest < matrices.columns - column ? rest : matrices.columns - column;
     // Each row overwrites what the one before it wrote past its end.
     const Batch<T> factor(*rows);
     for (std::size_t j = 0; j < length; j += Batch<T>::size) {
-      store_register(out + j, columns == nullptr
-                                  ? factor
-                                  : factor * load_register<T>(columns + matrix_start + column + j));
+      const std::size_t at = matrix_start + column + j;
+      Batch<T> product = factor;
+      if (columns != nullptr) {
+        // The columns may be a caller's array, which has no padding.
+        product = factor * (at + Batch<T>::size <= all_columns
+                                ? load_register<T>(columns + at)
+                                : load_short<T>(columns + at, (all_columns - at) * sizeof(T)));
+      }
+      store_register(out + j, product);
     }
     out += length;
     if (--left == 0) {
-      left = grid.height;
-      matrix_start += grid.width;
+      left = matrices.rows;
+      matrix_start += matrices.columns;
     }
   }
 }

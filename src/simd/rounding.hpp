@@ -29,6 +29,23 @@ constexpr std::uint64_t combine(std::uint64_t hash, std::uint64_t x) {
   return mix(hash + (x + 1) * 0x9E3779B97F4A7C15U);
 }
 
+// The hashes from which one block's arrays draw their noise. Results depend on these numbers, so
+// they are fixed.
+struct BlockNoise {
+  static constexpr std::size_t kStreams = 5;
+  static constexpr std::size_t kOfParams = 4;
+
+  std::uint64_t key;
+  std::uint64_t block;
+
+  [[nodiscard]] std::uint64_t of_params() const {
+    return combine(key, block * kStreams + kOfParams);
+  }
+  [[nodiscard]] std::uint64_t of_slot(std::size_t slot) const {
+    return slot < kOfParams ? combine(key, block * kStreams + slot) : combine(of_params(), slot);
+  }
+};
+
 // An element's noise is its entry here XOR one hash of its block. The hash makes the noise uniform
 // and new at each step; the table makes it differ between neighbours.
 template <unsigned Drops>

@@ -1,4 +1,4 @@
-// The state of all of a handle's tensors: where it is, how it starts, and what it is called.
+// The state of a handle's tensors and groups: where it is, and how it starts.
 #pragma once
 
 #include <cstddef>
@@ -6,81 +6,63 @@
 #include <vector>
 
 #include "model/model.hpp"
-#include "platform/arena.hpp"
+#include "platform/team.hpp"
 #include "state/tensor.hpp"
-#include "step/peers.hpp"
 
 namespace optstep {
 
-struct NamedNumber {
-  const char *name;
-  std::size_t index;  // for number_at
-  Range range;
-};
-
-struct NamedArray {
-  const char *name;
-  Array array;
-  std::size_t count;
-  Slot::Extent extent = Slot::Extent::element;
-  bool nonnegative = false;
-  std::uint64_t unfilled_bit = 0;  // for a copy of the weights, its bit in Progress::unfilled
-  std::size_t whole_count = 0;     // `count` is less in a share, which begins at Storage::first
-};
-
-// A number of a tensor's progress, by NamedNumber::index.
-template <class P>
-auto &number_at(P &progress, std::size_t index) {
-  if (index < 2) return index == 0 ? progress.step : progress.average_count;
-  return progress.memory.at(index - 2);
-}
-
-// The rule's scope, or less where the tensor's rank leaves nothing to sum.
-Scope scope_of(const TensorSpec &spec, Scope scope);
-
+// Each member that takes a model is given the one that the store was made for.
 class Store {
  public:
   // Whether the OS supplies the memory now, or as a caller fills it.
   enum class Pages { touch, leave };
 
-  // With `peers`, it holds the state of their shares() alone.
-  Store(const Model &model, const Settings &settings, const Kernels &kernels, const Peers *peers,
-        Pages pages);
+  struct Setup {
+    const Kernels &kernels;
+    Team team;
+    std::span<const Slice> slices;  // one for each tensor, or empty if all are held whole
+    Pages pages;
+  };
 
+  Store(const Model &model, const Settings &settings, const Setup &setup);
+
+  [[nodiscard]] const Kernels &kernels() const { return *kernels_; }
   [[nodiscard]] std::span<const Tensor> tensors() const { return tensors_; }
-  // As the caller holds them, where tensors() are shares. Their storage is not to be used.
+  // As the caller holds them, where tensors() are slices. They have no state of their own.
   [[nodiscard]] std::span<const Tensor> whole_tensors() const {
     return whole_.empty() ? tensors_ : whole_;
   }
-  [[nodiscard]] std::span<const Progress> progress() const { return progress_; }
-  [[nodiscard]] std::span<Progress> progress() { return progress_; }
-  [[nodiscard]] std::size_t chunks() const { return chunks_; }
+  [[nodiscard]] const StateRef &group_state(std::size_t group) const {
+    return groups_[group].state;
+  }
+  [[nodiscard]] Layout layout(const Model &model, std::size_t tensor, Layout room = {}) const;
+
+  // For whichever scheme is running; TensorPlan says how large it is.
+  [[nodiscard]] std::span<std::byte> shared_scratch() const {
+    return {scratch_.data(), scratch_bytes_};
+  }
   [[nodiscard]] std::size_t state_bytes() const { return state_bytes_; }
 
-  // Room for the largest matrix that is orthogonalized, then the workspace for that.
-  [[nodiscard]] void *matrix_scratch() const { return matrix_scratch_; }
-
-  // A tensor's state by name, filled or not. The accumulated gradient is not among it.
-  [[nodiscard]] std::vector<NamedNumber> numbers(std::size_t index, const Group &group) const;
-  [[nodiscard]] std::vector<NamedArray> arrays(std::size_t index, const Group &group) const;
-
-  void reset(std::size_t index, const Group &group) noexcept;
-  // Copies of the weights are taken again at the tensor's next step.
-  void forget_weights(std::size_t index, const Group &group) noexcept;
+  // Return state to that of a new handle.
+  void reset(const Model &model) noexcept;
+  void reset(const Model &model, std::size_t tensor) noexcept;
+  // The average and the rule's copies of the weights are taken again at the tensor's next step.
+  void forget_weights(const Model &model, std::size_t tensor) noexcept;
 
  private:
-  class Placer;
-
-  void place_arrays(Placer &placer, const Model &model, const Settings &settings);
-  void start(std::size_t index, const Group &group) noexcept;
+  void place_tensors(const Model &model, std::span<const std::size_t> tensors, const Setup &setup);
+  void place_groups(const Model &model);
+  void reset_tensor_alone(const Model &model, std::size_t tensor) noexcept;
+  void reset_group(const Model &model, std::size_t group) noexcept;
 
   const Kernels *kernels_;
+  Extras extras_;
   std::vector<Tensor> tensors_;
   std::vector<Tensor> whole_;
-  std::vector<Progress> progress_;
-  Arena arena_;
-  void *matrix_scratch_ = nullptr;
-  std::size_t chunks_ = 0;
+  std::vector<Placement> groups_;
+  Layout room_;  // so that a reset allocates nothing, and cannot fail half way
+  Arena scratch_;
+  std::size_t scratch_bytes_ = 0;
   std::size_t state_bytes_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "step/accumulator.hpp"
 
+#include "base/chunk.hpp"
+
 namespace optstep {
 
 void Accumulator::add(const Context &context, const JobList &piece, double piece_weight,
@@ -7,7 +9,7 @@ void Accumulator::add(const Context &context, const JobList &piece, double piece
   weight += piece_weight;
   const double rate = piece_weight / weight;
   const auto move = [&](std::size_t index, const Job *job, std::size_t begin, std::size_t count) {
-    const Array &mean = context.tensors[index].accumulated;
+    const Array &mean = context.tensors[index].storage.arrays[kAccumulated];
     in_arithmetic_of(mean.format, [&]<class T>(T) {
       context.kernels.in<T>().move_mean(static_cast<T *>(mean.data) + begin,
                                         job == nullptr ? nullptr : job->grads_at(begin),
@@ -15,10 +17,9 @@ void Accumulator::add(const Context &context, const JobList &piece, double piece
                                         static_cast<T>(unscale), static_cast<T>(rate), !has(index));
     });
   };
-  for_each_piece(piece, kReading, context.team,
-                 [&](const Job &job, std::size_t begin, std::size_t count) {
-                   move(job.index, &job, begin, count);
-                 });
+  for_each_piece(piece, context.team, [&](const Job &job, std::size_t begin, std::size_t count) {
+    move(job.index, &job, begin, count);
+  });
 
   auto job = piece.jobs.begin();
   for (std::size_t index = 0; index < touched.size(); ++index) {

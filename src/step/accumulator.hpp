@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "step/context.hpp"
 #include "step/job.hpp"
 
 namespace optstep {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -12,13 +14,20 @@ std::size_t param_bytes(const Job &job) {
   return job.tensor->size * size_of(job.tensor->param_format);
 }
 
-Job::Way way_of(const Job &job) {
-  const Scope scope = job.tensor->scope;
-  if (job.sparse == nullptr && (scope == Scope::element || scope == Scope::group))
-    return Job::Way::in_pieces;
-  // Every matrix is orthogonalized in the same scratch.
-  const bool is_small = job.tensor->size < 2 * Team::kMinShare && job.count != 0;
-  return is_small && scope != Scope::matrix ? Job::Way::whole_to_one : Job::Way::whole_to_all;
+// Jobs with the same key go to their scheme in one list.
+auto list_key(const Tensor &tensor) {
+  return std::pair(reinterpret_cast<std::uintptr_t>(tensor.plan.scheme),
+                   tensor.plan.spans_group ? tensor.group : 0);
+}
+
+auto sort_key(const Job &job) {
+  return std::tuple(list_key(*job.tensor), !job.tensor->plan.is_divisible && job.is_large(),
+                    job.index);
+}
+
+// Tensors that stand for a caller's whole ones have no arrays, and their gradient is not read.
+const void *accumulated_of(const Tensor &tensor) {
+  return tensor.storage.arrays == nullptr ? nullptr : tensor.storage.arrays[kAccumulated].data;
 }
 
 std::uintptr_t address_of(const Job &job) { return reinterpret_cast<std::uintptr_t>(job.params); }
@@ -33,9 +42,14 @@ struct Binder::Request {
 };
 
 Binder::Binder(const Model &model, std::span<const Tensor> tensors)
-    : jobs_(model.tensors().size()) {
-  last_.reserve(jobs_.size());
-  by_address_.reserve(jobs_.size());
+    : in_order_(model.tensors().size()) {
+  last_.reserve(in_order_.size());
+  by_address_.reserve(in_order_.size());
+  const bool has_one_list = std::ranges::all_of(tensors, [&](const Tensor &tensor) {
+    return tensor.plan.is_divisible && list_key(tensor) == list_key(tensors.front());
+  });
+  sorted_.reserve(has_one_list ? 0 : tensors.size());
+  lists_.reserve(has_one_list ? 1 : tensors.size());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (model.tensors()[i].max_sparse_rows != 0)
       sparse_.try_emplace(i, model.tensors()[i], tensors[i]);
@@ -54,12 +68,13 @@ void Binder::add(Request &request, std::size_t index, const Buffers &buffers) {
   if (request.accumulated != nullptr ? !request.accumulated->has(index) : !is_given) return;
   if (model.groups()[tensor.group]["frozen"] != 0) return;
 
-  Job &job = jobs_[list_.jobs.size()];
+  Job &job = in_order_[jobs_.all.jobs.size()];
   job = {.tensor = &tensor,
          .params = buffers.params,
-         .grads = is_given ? buffers.grads : tensor.accumulated.data,
+         .grads = is_given ? buffers.grads : accumulated_of(tensor),
          .count = tensor.size,
-         .first_chunk = tensor.first_chunk,
+         .numbers = tensor.state().numbers,
+         .chunk_sums = tensor.chunk_sums(0),
          .index = static_cast<std::uint32_t>(index),
          .group = tensor.group,
          .grad_format = is_given ? tensor.grad_format : tensor.arithmetic()};
@@ -72,48 +87,53 @@ void Binder::add(Request &request, std::size_t index, const Buffers &buffers) {
     }
   }
   if (buffers.rows != nullptr) gather_rows(request.context, job, buffers);
-  append(job);
-}
-
-void Binder::append(Job &job) {
-  constexpr std::size_t kJobOverhead = 64;  // what a job costs beyond its elements, in elements
-  const Tensor &tensor = *job.tensor;
   job.kernels =
       job.grad_format == tensor.grad_format ? &tensor.kernels : &tensor.own_gradient_kernels;
-  job.way = way_of(job);
-  job.start = list_.work;
-  list_.jobs = {jobs_.data(), &job + 1};
-  list_.work[kReading] += job.count + kJobOverhead;
-  if (job.way == Job::Way::whole_to_all) {
-    list_.has_whole_to_all = true;
-  } else {
-    list_.work[kUpdating] += job.count + kJobOverhead;
-  }
+  jobs_.all.extend(job);
 }
 
-const JobList &Binder::bind_anew(const Context &context, const BufferList &list, Use use,
-                                 const Accumulator *accumulated) {
+void Binder::sort_by_scheme() {
+  const std::span<const Job> all = jobs_.all.jobs;
+  lists_.clear();
+  if (sorted_.capacity() == 0 || all.size() == 1) {
+    if (!all.empty()) lists_.push_back(jobs_.all);
+  } else {
+    sorted_.assign(all.begin(), all.end());
+    std::ranges::sort(sorted_, {}, sort_key);
+    for (Job &job : sorted_) {
+      if (lists_.empty() || list_key(*job.tensor) != list_key(*lists_.back().jobs.back().tensor))
+        lists_.emplace_back();
+      lists_.back().extend(job);
+    }
+  }
+  jobs_.by_scheme = lists_;
+}
+
+const Jobs &Binder::bind_anew(const Context &context, const BufferList &list, Use use,
+                              const Accumulator *accumulated) {
   Request request = begin(context, use, accumulated);
   request.checker.for_each(list, [&](std::size_t i, const Buffers &b) { add(request, i, b); });
-  if (use == Use::both && list.count > 1) check_untied(context.model, list_.jobs);
+  if (use == Use::both && list.count > 1) check_untied(context.model, jobs_.all.jobs);
+  if (use == Use::both) sort_by_scheme();
   if (may_repeat(list, use, accumulated)) {
     last_.resize(list.count);
     std::memcpy(last_.data(), list.data, list.count * sizeof(Buffers));
   }
-  return list_;
+  return jobs_;
 }
 
-const JobList &Binder::bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
-                                Use use, const Accumulator *accumulated) {
+const Jobs &Binder::bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
+                             Use use, const Accumulator *accumulated) {
   context.model.check_tensor(tensor);
   Request request = begin(context, use, accumulated);
   add(request, tensor, request.checker.checked(tensor, buffers));
-  return list_;
+  if (use == Use::both) sort_by_scheme();
+  return jobs_;
 }
 
 Binder::Request Binder::begin(const Context &context, Use use, const Accumulator *accumulated) {
   forget();
-  list_ = {};
+  jobs_ = {};
   return {context, {context.model, context.tensors, use}, use, accumulated};
 }
 
@@ -124,7 +144,7 @@ void Binder::gather_rows(const Context &context, Job &job, const Buffers &buffer
   job.sparse = &sparse;
   job.grads = sparse.values();
   job.grad_format = job.tensor->arithmetic();
-  job.count = sparse.rows().size() * job.tensor->grid.width;
+  job.count = sparse.rows().size() * job.tensor->plan.matrices.columns;
 }
 
 void Binder::check_untied(const Model &model, std::span<const Job> jobs) {

@@ -10,10 +10,16 @@
 
 #include "step/accumulator.hpp"
 #include "step/buffers.hpp"
+#include "step/context.hpp"
 #include "step/job.hpp"
 #include "step/sparse_rows.hpp"
 
 namespace optstep {
+
+struct Jobs {
+  JobList all;
+  std::span<const JobList> by_scheme;  // the same jobs; empty unless the parameters are used
+};
 
 class Binder {
  public:
@@ -21,14 +27,14 @@ class Binder {
   Binder(const Model &model, std::span<const Tensor> tensors);
 
   // The jobs last until the next call. With `accumulated`, its gradients stand in for the caller's.
-  const JobList &bind(const Context &context, const BufferList &list, Use use,
-                      const Accumulator *accumulated) {
+  const Jobs &bind(const Context &context, const BufferList &list, Use use,
+                   const Accumulator *accumulated) {
     return may_repeat(list, use, accumulated) && is_last(list)
-               ? list_
+               ? jobs_
                : bind_anew(context, list, use, accumulated);
   }
-  const JobList &bind_one(const Context &context, std::size_t tensor, const Buffers &buffers,
-                          Use use, const Accumulator *accumulated);
+  const Jobs &bind_one(const Context &context, std::size_t tensor, const Buffers &buffers, Use use,
+                       const Accumulator *accumulated);
 
   // For when a group freezes or thaws.
   void forget() noexcept { last_.clear(); }
@@ -47,16 +53,19 @@ class Binder {
            std::memcmp(list.data, last_.data(), list.count * sizeof(Buffers)) == 0;
   }
   Request begin(const Context &context, Use use, const Accumulator *accumulated);
-  const JobList &bind_anew(const Context &context, const BufferList &list, Use use,
-                           const Accumulator *accumulated);
+  const Jobs &bind_anew(const Context &context, const BufferList &list, Use use,
+                        const Accumulator *accumulated);
   void add(Request &request, std::size_t index, const Buffers &buffers);
   void gather_rows(const Context &context, Job &job, const Buffers &buffers);
-  void append(Job &job);
+  void sort_by_scheme();
   void check_untied(const Model &model, std::span<const Job> jobs);
 
-  std::vector<Job> jobs_;
-  JobList list_{};
-  // The buffers that list_ was made from, if it would be made the same again. Most callers pass the
+  // All at their full capacity from the start.
+  std::vector<Job> in_order_;
+  std::vector<Job> sorted_;  // unused if all tensors have one list
+  std::vector<JobList> lists_;
+  Jobs jobs_{};
+  // The buffers that jobs_ was made from, if it would be made the same again. Most callers pass the
   // same ones at each step, and jobs left as they are stay in the other threads' caches.
   std::vector<Buffers> last_;
   std::vector<std::uint32_t> by_address_;  // of the jobs; it seldom changes from step to step

@@ -6,80 +6,98 @@
 #include <cstdint>
 #include <span>
 
-#include "model/model.hpp"
 #include "platform/team.hpp"
 #include "state/tensor.hpp"
-#include "step/peers.hpp"
+#include "step/cohort.hpp"
 
 namespace optstep {
 
-// What every part of a step reads.
-struct Context {
-  const Model &model;
-  const Kernels &kernels;
-  std::span<const Tensor> tensors;
-  Team team;
-  Peers *peers = nullptr;
-};
-
-struct Cohort;
 class SparseRows;
-
-// The two passes weigh jobs differently.
-enum Sweep : std::uint8_t { kReading, kUpdating };
 
 // Its pointers are the caller's, and are good only during a call that passes them.
 struct Job {
-  // How its update is given to threads.
-  enum class Way : std::uint8_t { in_pieces, whole_to_one, whole_to_all };
-
   const Tensor *tensor;
   void *params;
   const void *grads;
   std::size_t count;         // of the gradient
   const SparseRows *sparse;  // the rows that `grads` holds; null if it is dense
   const RuleKernels *kernels;
-  const Cohort *cohort;
-  std::array<std::size_t, 2> start;  // by Sweep: the work in the jobs before it
+  Cohort *cohort;
+  std::size_t start;  // the work in the jobs before it in its list
   // Copied from the tensor, so that a loop over many jobs reads one array.
-  std::size_t first_chunk;
+  double *numbers;
+  double *chunk_sums;
   std::uint32_t index;
   std::uint32_t group;
   Format grad_format;
-  Way way;
 
   [[nodiscard]] const void *grads_at(std::size_t element) const {
     return view_of(grads, grad_format).at(element);
   }
+
+  // For a range of a dense job.
+  [[nodiscard]] KernelArgs args(const Coefficients &coefficients, std::size_t begin,
+                                std::size_t length) const {
+    return {.storage = &tensor->storage,
+            .coefficients = &coefficients,
+            .params = params,
+            .grads = grads_at(begin),
+            .grad_format = grad_format,
+            .begin = begin,
+            .count = length};
+  }
+
+  // Whether one tensor alone is work enough for several threads.
+  [[nodiscard]] bool is_large() const { return tensor->size >= 2 * Team::kMinShare; }
 };
 
+// In the order of the tensors, except that a scheme gets its large indivisible tensors last.
 struct JobList {
   std::span<Job> jobs;
-  std::array<std::size_t, 2> work;  // by Sweep
-  bool has_whole_to_all;
+  std::size_t work = 0;  // in elements
+
+  // Takes in the job that follows its last in memory.
+  void extend(Job &job) {
+    constexpr std::size_t kJobOverhead = 64;  // what a job costs beyond its elements
+    job.start = work;
+    work += job.count + kJobOverhead;
+    jobs = {&job - jobs.size(), &job + 1};
+  }
 };
 
 // Shares the jobs' elements among the team and calls work(job, begin, count) on each piece. Pieces
 // are cut between chunks, so no result depends on the number of threads.
 template <class Work>
-void for_each_piece(const JobList &list, Sweep sweep, const Team &team, const Work &work) {
-  if (team.is_serial(list.work[sweep])) {
+void for_each_piece(const JobList &list, const Team &team, const Work &work) {
+  if (team.is_serial(list.work)) {
     for (const Job &job : list.jobs) {
       if (job.count != 0) work(job, std::size_t{0}, job.count);
     }
     return;
   }
-  const auto start_of = [sweep](const Job &job) { return job.start[sweep]; };
-  team.share(list.work[sweep], list.work[sweep], [&](std::size_t from, std::size_t to) {
+  team.share(list.work, list.work, [&](std::size_t from, std::size_t to) {
     auto job = list.jobs.begin();
-    if (from != 0) job = std::ranges::upper_bound(list.jobs, from, {}, start_of) - 1;
-    for (; job != list.jobs.end() && start_of(*job) < to; ++job) {
-      const std::size_t start = start_of(*job);
-      const std::size_t begin = from > start ? round_up(from - start, kChunk) : 0;
-      const std::size_t end = std::min(job->count, round_up(to - start, kChunk));
+    if (from != 0) job = std::ranges::upper_bound(list.jobs, from, {}, &Job::start) - 1;
+    for (; job != list.jobs.end() && job->start < to; ++job) {
+      const std::size_t begin = from > job->start ? round_up(from - job->start, kChunk) : 0;
+      const std::size_t end = std::min(job->count, round_up(to - job->start, kChunk));
       if (begin < end) work(*job, begin, end - begin);
     }
   });
+}
+
+// Calls work(job) on each indivisible job that has elements. Small ones go one to a thread. Large
+// ones go in turn, for `work` to share among the team.
+template <class Work>
+void for_each_job(const JobList &list, const Team &team, const Work &work) {
+  const auto large =
+      std::ranges::partition_point(list.jobs, [](const Job &job) { return !job.is_large(); });
+  const JobList small{{list.jobs.begin(), large},
+                      large == list.jobs.end() ? list.work : large->start};
+  for_each_piece(small, team, [&](const Job &job, std::size_t begin, std::size_t /*count*/) {
+    if (begin == 0) work(job);
+  });
+  std::for_each(large, list.jobs.end(), work);
 }
 
 }  // namespace optstep

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "step/meter.hpp"
+#include "step/grad_stats.hpp"
 
 namespace optstep {
 
@@ -18,24 +18,24 @@ class Parts {
 
   [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] bool is_measured(std::size_t tensor) const {
-    return parts_[tensor].reading.has_value();
+    return parts_[tensor].stats.has_value();
   }
   [[nodiscard]] bool is_updated(std::size_t tensor) const { return parts_[tensor].is_updated; }
 
   // Empty if the caller left measuring out. Tensors are added in their own order, as a whole step
   // adds them, whatever the order in which they were measured.
-  [[nodiscard]] std::optional<Reading> total() const {
+  [[nodiscard]] std::optional<GradStats> total() const {
     if (!has_measured_) return std::nullopt;
-    Reading total;
+    GradStats total;
     for (const Part &part : parts_) {
-      if (part.reading) total.add(*part.reading);
+      if (part.stats) total.add(*part.stats);
     }
     return total;
   }
 
-  // `reading` is empty for a tensor that stands still.
-  void record(std::size_t tensor, const std::optional<Reading> &reading) {
-    parts_[tensor].reading = reading;
+  // `stats` is empty for a tensor that stands still.
+  void record(std::size_t tensor, const std::optional<GradStats> &stats) {
+    parts_[tensor].stats = stats;
     phase_ = Phase::measuring;
     has_measured_ = true;
   }
@@ -50,7 +50,7 @@ class Parts {
 
  private:
   struct Part {
-    std::optional<Reading> reading;
+    std::optional<GradStats> stats;
     bool is_updated = false;
   };
 

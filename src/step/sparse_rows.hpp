@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "platform/arena.hpp"
+#include "platform/team.hpp"
 #include "step/buffers.hpp"
 
 namespace optstep {

@@ -1,48 +1,41 @@
-// The half of a step that follows the decision. Nothing here can fail, unless a peer is lost.
+// The half of a step that follows the decision. Nothing here can fail, unless a rank is lost.
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
-#include "schemes/passes.hpp"
-#include "state/store.hpp"
-#include "step/cohort.hpp"
+#include "step/context.hpp"
+#include "step/job.hpp"
 
 namespace optstep {
 
 class Updater {
  public:
-  Updater(const Model &model, const Store &store);
+  explicit Updater(const Model &model);
 
-  // `reading` is null if the gradient was not measured.
-  void begin(const Model &model, const Settings &settings, std::uint64_t steps_taken,
-             const Reading *reading, double unscale) noexcept;
+  // `stats` is null if the gradient was not measured.
+  void begin(const Context &context, std::uint64_t steps_taken, const GradStats *stats,
+             double unscale) noexcept;
 
-  // Updates the jobs' tensors and their progress. A step may bring its jobs in several calls, as
-  // long as those of a group with group-wide sums come together.
-  void apply(const Context &context, Store &store, const JobList &list);
-
-  // The tensors whose rule sums over a group that has others in it.
-  [[nodiscard]] std::span<const std::size_t> memory_sharers() const { return memory_sharers_; }
+  // Updates the tensors and their numbers. Each list is of one scheme. A step may bring its jobs in
+  // several calls.
+  void update(const Context &context, std::span<const JobList> lists);
 
  private:
   struct GroupStep {
-    OptionValues scheduled;
     Cohort *latest;
-    Sums sums;
-    const Progress *furthest;  // of a group that shares its Memory: the tensor that has it
+    OptionValues scheduled;
   };
 
-  void share_memory(const Context &context, std::span<Progress> progress, const JobList &list);
-  void sum_over_groups(const Context &context, const Workspace &workspace,
-                       std::span<Progress> progress, const JobList &list);
+  void join_cohort(const Context &context, Job &job);
 
   std::optional<Decision> decision_;
   std::vector<GroupStep> groups_;
-  std::vector<Cohort> cohorts_;  // with room for one a tensor
-  std::vector<Sums> chunk_sums_;
-  std::vector<std::size_t> memory_sharers_;
-  bool has_group_sums_ = false;
+  // Both have room for a cohort a tensor.
+  std::vector<Cohort> cohorts_;
+  std::vector<double> numbers_;
+  std::size_t numbers_used_ = 0;
 };
 
 }  // namespace optstep

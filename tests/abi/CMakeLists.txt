@@ -32,3 +32,6 @@ add_custom_target(abi_refresh COMMAND ${abi} refresh ${built} VERBATIM)
 list(TRANSFORM OPTSTEP_KERNEL_OBJECTS REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE kernels)
 add_test(NAME Abi.KernelsDefineOnlyTheirTable
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel_symbols.sh ${kernels} COMMAND_EXPAND_LISTS)
+
+add_test(NAME Source.IncludesPointOneWay COMMAND ${CMAKE_COMMAND}
+  -DSOURCE=${PROJECT_SOURCE_DIR}/src -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)

@@ -1,0 +1,77 @@
+// Compiled once for each ISA. kTable is its only symbol, and it is constant-initialized, so no
+// instruction of the ISA runs before dispatch has chosen it.
+#include "simd/kernels.hpp"
+#include "rules/list.hpp"
+#include "simd/driver.hpp"
+#include "simd/loops.hpp"
+
+#define OPTSTEP_QUOTE(name) #name
+#define OPTSTEP_NAME_OF(name) OPTSTEP_QUOTE(name)
+
+namespace optstep::OPTSTEP_ISA {
+namespace {
+
+constexpr FormatSet kF32 = set_of(Format::f32);
+constexpr FormatSet kF64 = set_of(Format::f64);
+constexpr FormatSet kBf16 = set_of(Format::bf16);
+constexpr FormatSet kF16 = set_of(Format::f16);
+
+using Float = Variant<float, kF32, kF32, 32>;
+using Double = Variant<double, kF64, kF64, 32>;
+using Mixed =
+    Variant<float, kCallerFormats<float>, kCallerFormats<float>, 8 | 16 | 32, Master::maybe>;
+
+// The kernel of the first variant that serves these formats.
+template <class R, Pass ThePass, class... Forms>
+Kernel first_of(const Formats &formats) {
+  Kernel kernel = nullptr;
+  ((kernel =
+        kernel == nullptr && Forms::serves(formats) ? Driver<R, Forms, ThePass>::kernel : kernel),
+   ...);
+  return kernel;
+}
+
+// Stands in for every rule in the passes that do not depend on the rule.
+struct AnyRule : Rule<AnyRule> {
+  static constexpr std::array<Slot, 0> slots{};
+  template <class V>
+  struct Scalars {};
+};
+
+template <class R>
+[[gnu::flatten]] RuleKernels select(const Formats &formats) {
+  RuleKernels kernels{};
+  if constexpr (R::is_hot) {
+    kernels.update =
+        first_of<R, Pass::update, Variant<float, kBf16, kBf16, 32>,
+                 Variant<float, kBf16, kBf16, 16>, Variant<float, kBf16, kBf16, 8>,
+                 Variant<float, kF32, kF32, 16>, Variant<float, kF32, kF32, 8>,
+                 Variant<float, kBf16, kBf16, 32, Master::always>, Variant<float, kF16, kF16, 32>,
+                 Variant<float, kF16, kF16, 32, Master::always>>(formats);
+  }
+  if (kernels.update == nullptr) {
+    kernels.update = first_of<R, Pass::update, Float, Double, Mixed>(formats);
+  }
+  if constexpr (R::Scheme::kTakesTerms) {
+    kernels.terms = first_of<R, Pass::terms, Float, Double, Mixed>(formats);
+  }
+  kernels.gradient = first_of<AnyRule, Pass::gradient, Float, Double, Mixed>(formats);
+  using Evaluated = std::conditional_t<Evaluates<R>, R, AnyRule>;
+  kernels.evaluate = first_of<Evaluated, Pass::evaluate, Double, Mixed>(formats);
+  return kernels;
+}
+
+template <class... Rules>
+constexpr auto selectors_of(rules::List<Rules...> /*rules*/) {
+  return std::array<Kernels::Select, sizeof...(Rules)>{select<typename Rules::Formula>...};
+}
+
+constexpr auto kSelectors = selectors_of(rules::All{});
+
+}  // namespace
+
+extern const Kernels kTable;
+constinit const Kernels kTable{
+    {kLoops<float>, kLoops<double>}, OPTSTEP_NAME_OF(OPTSTEP_ISA), kSelectors.data()};
+
+}  // namespace optstep::OPTSTEP_ISA

@@ -1,0 +1,41 @@
+#include "state/placer.hpp"
+
+#include <utility>
+
+namespace optstep {
+
+template <class T>
+T *Placer::take(std::size_t lane, std::size_t count, std::size_t unit) {
+  if (lane >= next_.size()) next_.resize(lane + 1);
+  const std::size_t offset =
+      std::exchange(next_[lane], next_[lane] + round_up(count * sizeof(T), unit));
+  return arena_ ? reinterpret_cast<T *>(arena_->data() + offset) : nullptr;
+}
+
+Placement Placer::place(const RuleInfo &rule, const Layout &layout, std::size_t chunk_sums,
+                        std::size_t scratch_bytes) {
+  Placement placed{{take<double>(kNumbers, kFirstNumber + rule.numbers.size()),
+                    take<Array>(kTables, kFirstSlot + rule.slots.size())},
+                   take<double>(kChunkSums, chunk_sums),
+                   take<std::byte>(kScratch, scratch_bytes, Arena::kAlignment),
+                   arena_};
+  for (const StateEntry &entry : layout) {
+    if (entry.is_number()) continue;
+    auto *data = take<std::byte>(kArrays + entry.index, entry.bytes(), Arena::kAlignment);
+    if (arena_) placed.state.arrays[entry.index] = entry.array_at(data);
+  }
+  return placed;
+}
+
+const Arena &Placer::allocate() {
+  // Lanes a power of two apart would compete for the same sets of the cache.
+  constexpr std::size_t kStagger = 5 * Arena::kAlignment;
+  std::size_t total = 0;
+  for (std::size_t &next : next_) {
+    total += round_up(std::exchange(next, total), Arena::kAlignment) + kStagger;
+  }
+  arena_ = std::make_shared<const Arena>(total);
+  return *arena_;
+}
+
+}  // namespace optstep

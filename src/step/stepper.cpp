@@ -1,0 +1,213 @@
+#include "step/stepper.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "step/measure.hpp"
+
+namespace optstep {
+namespace {
+
+const GradStats *pointer_to(const std::optional<GradStats> &stats) {
+  return stats ? &*stats : nullptr;
+}
+
+bool scales_dynamically(const Context &context) {
+  return context.settings["dynamic_loss_scale"] != 0;
+}
+
+// Whether the fault is of this kind or worse, and the handle looks for faults.
+bool stops(const Context &context, const Fault &fault, Fault::Kind least) {
+  return fault.kind >= least && context.settings.measures();
+}
+
+bool stops_step(const Context &context, const GradStats *stats) {
+  if (stats == nullptr || stats->fault.kind == Fault::Kind::none) return false;
+  // Any clipping leaves every finite element small enough.
+  return stops(context, stats->fault,
+               context.settings.clips() ? Fault::Kind::nonfinite : Fault::Kind::square_overflows);
+}
+
+// Under a dynamic loss scale an overflow is no error: it skips the step.
+void refuse_unless_dynamic(const Context &context, const Fault &fault) {
+  if (!scales_dynamically(context)) fault.raise(context.model);
+}
+
+}  // namespace
+
+Stepper::Stepper(const Model &model, const Store &store, Progress progress)
+    : progress_(std::move(progress)),
+      binder_(model, store.tensors()),
+      updater_(model),
+      parts_(model.tensors().size()) {
+  progress_.accumulator.touched.resize(model.tensors().size());
+  std::vector<bool> is_spanned(model.groups().size());
+  for (const TensorSpec &tensor : model.tensors()) {
+    if (tensor.plan.spans_group) is_spanned[tensor.group] = true;
+  }
+  for (std::size_t i = 0; i < is_spanned.size(); ++i) {
+    if (is_spanned[i] && model.groups()[i].size() > 1) inseparable_groups_.push_back(i);
+  }
+}
+
+inline bool Stepper::decide(const Context &context, const GradStats *stats) {
+  if (progress_.accumulator.overflowed) return false;
+  if (stops_step(context, stats)) {
+    refuse_unless_dynamic(context, stats->fault);
+    return false;
+  }
+  updater_.begin(context, progress_.step, stats, unscale());
+  return true;
+}
+
+inline void Stepper::commit(const Context &context, bool is_taken,
+                            const GradStats *stats) noexcept {
+  progress_.skipped = !is_taken;
+  progress_.step += is_taken ? 1 : 0;
+  progress_.grad_norm = norm_of(stats);
+  progress_.accumulator.clear();
+  if (scales_dynamically(context)) progress_.loss_scale.adapt(context.settings, !is_taken);
+}
+
+void Stepper::step(const Context &context, const BufferList &buffers) {
+  require_between_steps("take a whole step");
+  const Jobs &jobs = binder_.bind(context, buffers, Use::both, accumulated());
+  const bool measures = context.settings.measures();
+  const GradStats stats = measures ? measure_gradient(context, jobs.all, unscale()) : GradStats{};
+  const bool is_taken = decide(context, measures ? &stats : nullptr);
+  if (is_taken) updater_.update(context, jobs.by_scheme);
+  commit(context, is_taken, measures ? &stats : nullptr);
+}
+
+void Stepper::accumulate(const Context &context, const BufferList &buffers, double weight) {
+  require_between_steps("accumulate");
+  if (context.settings["accumulate"] == 0) {
+    fail(Status::unsupported, "accumulating needs a handle created with the option accumulate 1");
+  }
+  check_range({.name = "weight", .range = kPositive}, weight, Precision::f32);
+  const JobList &piece = binder_.bind(context, buffers, Use::grads, nullptr).all;
+  const double piece_unscale = 1 / progress_.loss_scale.value;
+  Accumulator &accumulator = progress_.accumulator;
+  if (context.settings.measures() && !accumulator.overflowed) {
+    const Fault fault = measure_gradient(context, piece, piece_unscale).fault;
+    // The mean is unscaled but not yet clipped.
+    if (stops(context, fault,
+              context.settings.clips() ? Fault::Kind::overflows_unscaled
+                                       : Fault::Kind::square_overflows)) {
+      refuse_unless_dynamic(context, fault);
+      // The scale drops only at the step, since the batch's other pieces were made with this one.
+      accumulator.overflowed = true;
+    }
+  }
+  if (accumulator.overflowed) {
+    accumulator.weight += weight;
+  } else {
+    accumulator.add(context, piece, weight, piece_unscale);
+  }
+}
+
+void Stepper::discard(const Context &context) {
+  require_no_updates("discard");
+  // A caller who discards every step with an infinite norm must not keep the scale that causes it.
+  if (scales_dynamically(context)) {
+    const std::optional<GradStats> stats = parts_.total();
+    if (progress_.accumulator.overflowed || stops_step(context, pointer_to(stats)))
+      commit(context, false, pointer_to(stats));
+  }
+  progress_.accumulator.clear();
+  parts_.close();
+}
+
+void Stepper::measure(const Context &context, std::size_t tensor, const Buffers &buffers) {
+  require_no_updates("measure");
+  require_separable(context.model);
+  const JobList &list = binder_.bind_one(context, tensor, buffers, Use::grads, accumulated()).all;
+  if (parts_.is_measured(tensor)) {
+    fail(Status::sequence, "tensor ", Quoted{context.model.tensors()[tensor].name},
+         " has already been measured in this step");
+  }
+  const GradStats stats = measure_gradient(context, list, unscale());
+  // The caller may yet choose to clip, so the decision is left to weigh lesser faults.
+  if (stops(context, stats.fault, Fault::Kind::nonfinite))
+    refuse_unless_dynamic(context, stats.fault);
+  parts_.record(tensor, list.jobs.empty() ? std::nullopt : std::optional(stats));
+}
+
+void Stepper::update(const Context &context, std::size_t tensor, const Buffers &buffers) {
+  const Jobs &jobs = binder_.bind_one(context, tensor, buffers, Use::both, accumulated());
+  const bool moves = !jobs.all.jobs.empty();
+  const Quoted name{context.model.tensors()[tensor].name};
+  if (parts_.is_updated(tensor))
+    fail(Status::sequence, "tensor ", name, " has already been updated in this step");
+  if (moves && context.settings.measures() && !parts_.is_measured(tensor)) {
+    fail(Status::sequence, "tensor ", name, " must be measured before any tensor is updated");
+  }
+  require_separable(context.model);
+  decide_parts(context);
+  if (moves) parts_.mark_updated(tensor);
+  if (parts_.phase() == Parts::Phase::updating) updater_.update(context, jobs.by_scheme);
+}
+
+void Stepper::finish(const Context &context) {
+  if (parts_.phase() == Parts::Phase::closed) {
+    fail(Status::sequence, "there is no step to finish: nothing has been measured or updated");
+  }
+  decide_parts(context);
+  commit(context, parts_.phase() == Parts::Phase::updating, pointer_to(parts_.total()));
+  parts_.close();
+}
+
+void Stepper::decide_parts(const Context &context) {
+  if (parts_.phase() <= Parts::Phase::measuring)
+    parts_.decide(decide(context, pointer_to(parts_.total())));
+}
+
+void Stepper::require_separable(const Model &model) const {
+  if (parts_.phase() != Parts::Phase::closed) return;
+  for (const std::size_t index : inseparable_groups_) {
+    if (const Group &group = model.groups()[index]; group["frozen"] == 0) {
+      fail(Status::unsupported, group.rule().name, " sums over all of group ", Quoted{group.name()},
+           ", so a step cannot be taken in parts");
+    }
+  }
+}
+
+void Stepper::require_between_steps(std::string_view action) const {
+  if (parts_.phase() == Parts::Phase::closed) return;
+  fail(Status::sequence, "cannot ", action, " during a step in parts; finish or discard it first");
+}
+
+void Stepper::require_no_updates(std::string_view action) const {
+  if (parts_.phase() <= Parts::Phase::measuring) return;
+  fail(Status::sequence, "cannot ", action,
+       " once a step in parts has begun to update; finish it first");
+}
+
+double Stepper::norm_of(const GradStats *stats) const {
+  // The mean of a batch that overflowed lacks the pieces from then on.
+  if (stats == nullptr || progress_.accumulator.overflowed) return NAN;
+  const double norm = stats->norm() * unscale();
+  // One NaN for all, since a checkpoint does not keep a payload and ISAs differ in the sign.
+  return std::isnan(norm) ? NAN : norm;
+}
+
+double Stepper::grad_norm() const {
+  return parts_.phase() == Parts::Phase::closed ? progress_.grad_norm
+                                                : norm_of(pointer_to(parts_.total()));
+}
+
+bool Stepper::skipped() const {
+  return progress_.skipped || progress_.accumulator.overflowed ||
+         parts_.phase() == Parts::Phase::skipping;
+}
+
+void Stepper::reset(const Settings &settings) noexcept {
+  progress_.accumulator.clear();
+  progress_ = {.loss_scale = {settings["loss_scale"]},
+               .accumulator = std::move(progress_.accumulator)};
+  parts_.close();
+}
+
+}  // namespace optstep

@@ -1,0 +1,48 @@
+# Fails unless each folder of src includes only those before it, with no cycle between headers, and
+# nothing outside src/rules includes a rule.
+cmake_minimum_required(VERSION 3.22)
+
+set(layers base platform model simd linalg state step schemes rules optimizer checkpoint shard)
+
+function(layer_of path out)
+  string(REGEX MATCH "^[a-z]+" folder ${path})
+  list(FIND layers ${folder} layer)
+  if(layer EQUAL -1)
+    message(FATAL_ERROR "${path} is in no layer")
+  endif()
+  set(${out} ${layer} PARENT_SCOPE)
+endfunction()
+
+file(GLOB_RECURSE files RELATIVE ${SOURCE} ${SOURCE}/*.?pp)
+foreach(file IN LISTS files)
+  file(STRINGS ${SOURCE}/${file} includes REGEX "^#include \"")
+  list(TRANSFORM includes REPLACE "^#include \"([^\"]+)\".*" "\\1")
+  set(includes_of_${file} ${includes})
+  layer_of(${file} own)
+  foreach(include IN LISTS includes)
+    layer_of(${include} other)
+    if(other GREATER own)
+      message(SEND_ERROR "${file} includes ${include}, which is in a later layer")
+    elseif(include MATCHES "^rules/" AND NOT include STREQUAL rules/registry.hpp
+           AND NOT file MATCHES "^rules/")
+      message(SEND_ERROR "${file} includes ${include}; it should go through rules/registry.hpp")
+    endif()
+  endforeach()
+endforeach()
+
+# Takes away the files whose includes are all gone. What is left has a cycle.
+while(files)
+  set(left "")
+  foreach(file IN LISTS files)
+    foreach(include IN LISTS includes_of_${file})
+      if(include IN_LIST files)
+        list(APPEND left ${file})
+        break()
+      endif()
+    endforeach()
+  endforeach()
+  if(left STREQUAL files)
+    message(FATAL_ERROR "There is a cycle of includes among ${files}")
+  endif()
+  set(files ${left})
+endwhile()
