@@ -1,6 +1,7 @@
 #include "step/cohort.hpp"
 
 #include <cfloat>
+#include <functional>
 
 namespace optstep {
 
@@ -35,15 +36,15 @@ void Cohort::prepare(const StepFacts &facts, NumbersAt after, Coefficients &out)
   const Decay decay =
       group_->rule().prepare(facts, {before_ + kFirstNumber, group_numbers_}, after, out);
   const double average_rate = decision_->average_rate(before_[count_ + kAverageCount]);
-  const Common<double> k =
-      out.f64.common = {.scale = (*group_)["maximize"] != 0 ? -decision_->scale : decision_->scale,
-                        .rescale = decision_->rescale,
-                        .limit = decision_->limit,
-                        .coupled = decay.coupled,
-                        .shrink = decay.shrink,
-                        .average_rate = average_rate,
-                        .average_keep = average_rate == 1 ? 0.0 : 1.0,
-                        .lookback = out.f64.common.lookback};
+  const Common<double> k{.scale = (*group_)["maximize"] != 0 ? -decision_->scale : decision_->scale,
+                         .rescale = decision_->rescale,
+                         .limit = decision_->limit,
+                         .coupled = decay.coupled,
+                         .shrink = decay.shrink,
+                         .average_rate = average_rate,
+                         .average_keep = average_rate == 1 ? 0.0 : 1.0,
+                         .lookback = out.f64.common.lookback};
+  out.f64.common = k.as<double>(std::identity());
   out.f32.common = k.as<float>(narrowed);
   out.seed = decision_->seed;
   out.step = facts.t;
