@@ -67,6 +67,7 @@ add_library(optstep_core OBJECT
   platform/arena.cpp
   platform/blas_pool.cpp
   platform/cpu.cpp
+  platform/decimal.cpp
   platform/file.cpp
   platform/fork.cpp
   platform/openmp.cpp

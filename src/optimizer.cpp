@@ -16,7 +16,8 @@ const Kernels &allowed_kernels() {
   if (cap == nullptr) cap = "";
   const Kernels *kernels = choose_kernels(cap);
   if (kernels == nullptr) {
-    fail(Status::value, "OPTSTEP_ISA must be sse2, avx2, avx512 or neon, not ", Quoted{cap});
+    fail(Status::value, "OPTSTEP_ISA must be sse2, avx2, avx512, neon or portable, not ",
+         Quoted{cap});
   }
   return *kernels;
 }

@@ -1,8 +1,9 @@
 #include "base/text.hpp"
 
 #include <array>
-#include <charconv>
 #include <nlohmann/json.hpp>
+
+#include "base/decimal.hpp"
 
 namespace optstep {
 
@@ -28,10 +29,7 @@ void append(std::string &message, Quoted quoted) {
   message += concatenate("'", shown, shown.size() < quoted.text.size() ? "...'" : "'");
 }
 
-void append(std::string &message, double number) {
-  std::array<char, 32> digits{};
-  message.append(digits.begin(), std::to_chars(digits.begin(), digits.end(), number).ptr);
-}
+void append(std::string &message, double number) { message += to_decimal(number); }
 
 void append(std::string &message, Format format) {
   constexpr std::array kNames{"f32", "f64", "bf16", "f16"};

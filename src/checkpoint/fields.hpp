@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/decimal.hpp"
 #include "base/error.hpp"
 
 namespace optstep::checkpoint {
@@ -54,11 +55,15 @@ class Fields {
 
   template <class T, class... Base>
   [[nodiscard]] T parse(const Field &field, Base... base) const {
-    T value{};
-    const char *end = field.second.data() + field.second.size();
-    const auto result = std::from_chars(field.second.data(), end, value, base...);
-    if (result.ec != std::errc() || result.ptr != end) fail_field(field.first, "is malformed");
-    return value;
+    if constexpr (std::is_floating_point_v<T>) {
+      if (const auto value = from_decimal(field.second)) return *value;
+    } else {
+      T value{};
+      const char *end = field.second.data() + field.second.size();
+      const auto result = std::from_chars(field.second.data(), end, value, base...);
+      if (result.ec == std::errc() && result.ptr == end) return value;
+    }
+    fail_field(field.first, "is malformed");
   }
 
   [[noreturn]] void fail_field(std::string_view name, std::string_view problem) const;

@@ -7,6 +7,7 @@
 #include "base/hash.hpp"
 #include "checkpoint/fields.hpp"
 #include "checkpoint/migration.hpp"
+#include "platform/compiler.hpp"
 
 namespace optstep::checkpoint {
 namespace {
@@ -116,7 +117,8 @@ Numbers rest_as_numbers(const Fields &fields) {
 std::size_t count_elements(const Entry &entry) {
   std::size_t count = 1;
   for (const std::size_t extent : entry.shape) {
-    if (__builtin_mul_overflow(count, extent, &count) || count > TensorSpec::kMaxElements) {
+    count = size_product(count, extent);
+    if (count > TensorSpec::kMaxElements) {
       fail_damaged(Quoted{entry.key}, " has too many elements");
     }
   }

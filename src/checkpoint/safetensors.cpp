@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <bitset>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -12,8 +11,6 @@
 
 namespace optstep::checkpoint {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
 
 using Json = nlohmann::json;
 
@@ -69,7 +66,9 @@ class HeaderParser final : public Json::json_sax_t {
   bool end_array() override {
     Entry &entry = header_.entries.back();
     if (key_ == "shape") {
-      entry.shape = list_;
+      for (const std::uint64_t extent : list_) {
+        entry.shape.push_back(std::min<std::uint64_t>(extent, SIZE_MAX));
+      }
     } else if (list_.size() == 2 && list_[0] <= list_[1]) {
       entry.begin = list_[0];
       entry.end = list_[1];
@@ -111,7 +110,7 @@ class HeaderParser final : public Json::json_sax_t {
   bool has_metadata_ = false;
   std::string key_;
   std::bitset<3> seen_;  // the fields of the current entry
-  Shape list_;
+  std::vector<std::uint64_t> list_;
 };
 
 template <class... Parts>

@@ -32,7 +32,7 @@ Factor<T> symmetric(const Matrix<T> &lower_triangle) {
 // Room to pack the rows or the columns of a matrix of this shape, or of a smaller one.
 template <class T>
 T *take_packed(Scratch &scratch, std::size_t rows, std::size_t columns) {
-  return scratch.take<T>(round_up(rows, kPanel<T>) * round_up(columns, kPanel<T>));
+  return scratch.take<T>(size_product(round_up(rows, kPanel<T>), round_up(columns, kPanel<T>)));
 }
 
 // The power of two that takes `magnitude` into [1, 2), or as near as a normal number can.

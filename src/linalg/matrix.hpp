@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "base/format.hpp"
+#include "platform/compiler.hpp"
 
 namespace optstep::linalg {
 
@@ -38,7 +39,7 @@ class Scratch {
   template <class T>
   T *take(std::size_t count) {
     void *piece = memory_ == nullptr ? nullptr : memory_ + bytes_;
-    bytes_ += round_up(count * sizeof(T), kCacheLine);
+    bytes_ = size_sum(bytes_, round_up(size_product(count, sizeof(T)), kCacheLine));
     return static_cast<T *>(piece);
   }
 
@@ -47,7 +48,7 @@ class Scratch {
   Matrix<T> take_matrix(std::size_t rows, std::size_t columns) {
     const std::size_t lines = divide_up(columns * sizeof(T), kCacheLine) | 1U;
     const std::size_t stride = lines * kCacheLine / sizeof(T);
-    return {take<T>(rows * stride), rows, columns, stride};
+    return {take<T>(size_product(rows, stride)), rows, columns, stride};
   }
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }

@@ -28,14 +28,14 @@ constexpr std::size_t at_most(std::size_t a, std::size_t b) { return a < b ? a :
 
 // The first `count` lanes, or all if there are no more than that. The others load as zeros.
 template <class T>
-inline Batch<T> load_up_to(const T *from, std::size_t count) {
-  if (count >= Batch<T>::size) return load_register<T>(from);
-  return count == 0 ? Batch<T>(T(0)) : load_short<T>(from, count * sizeof(T));
+inline Register<T> load_up_to(const T *from, std::size_t count) {
+  if (count >= Register<T>::size) return load_register<T>(from);
+  return count == 0 ? Register<T>(T(0)) : load_short<T>(from, count * sizeof(T));
 }
 
 template <class T>
-inline void store_up_to(T *to, Batch<T> x, std::size_t count) {
-  if (count >= Batch<T>::size) return store_register(to, x);
+inline void store_up_to(T *to, Register<T> x, std::size_t count) {
+  if (count >= Register<T>::size) return store_register(to, x);
   if (count != 0) store_short(to, x, count * sizeof(T));
 }
 
@@ -63,11 +63,11 @@ struct Panels {
 
 // As many registers as each has lanes.
 template <class T>
-using Square = std::array<Batch<T>, Batch<T>::size>;
+using Square = std::array<Register<T>, Register<T>::size>;
 
 template <class T>
 [[gnu::always_inline]] inline void transpose(Square<T> &square) {
-  constexpr std::size_t kHalf = Batch<T>::size / 2;
+  constexpr std::size_t kHalf = Register<T>::size / 2;
 #pragma GCC unroll 4
   for (std::size_t round = 1; round <= kHalf; round *= 2) {
     Square<T> mixed;
@@ -87,7 +87,7 @@ template <class T>
 [[gnu::always_inline]] inline void load_square(const Factor<T> &factor, std::size_t top,
                                                std::size_t left, std::size_t height,
                                                std::size_t width, Square<T> &square) {
-  constexpr std::size_t kLanes = Batch<T>::size;
+  constexpr std::size_t kLanes = Register<T>::size;
   const auto row = [&](std::size_t i) { return factor.data + (top + i) * factor.stride + left; };
   if (top + kLanes <= height && left + kLanes <= width) {
 #pragma GCC unroll 16
@@ -97,7 +97,7 @@ template <class T>
 #pragma GCC unroll 16
   for (std::size_t i = 0; i < kLanes; ++i) {
     const bool is_inside = top + i < height && left < width;
-    square[i] = is_inside ? load_up_to(row(i), width - left) : Batch<T>(T(0));
+    square[i] = is_inside ? load_up_to(row(i), width - left) : Register<T>(T(0));
   }
 }
 
@@ -106,17 +106,16 @@ template <class T>
 [[gnu::noinline]] void load_diagonal(const Factor<T> &factor, std::size_t first, T shift,
                                      Square<T> &square) {
   static constexpr T kNumbers[]{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  const Batch<T> lane = load_register<T>(kNumbers);
+  const Register<T> lane = load_register<T>(kNumbers);
   Square<T> mirrored;
   load_square(factor, first, first, factor.count, factor.count, mirrored);
   Square<T> lower = mirrored;
   transpose<T>(mirrored);
 #pragma GCC unroll 16
-  for (std::size_t i = 0; i < Batch<T>::size; ++i) {
-    const Batch<T> diagonal(kNumbers[i]);
-    const Batch<T> shifted = lower[i] - Batch<T>(first + i < factor.count ? shift : T(0));
-    square[i] = xsimd::select(lane < diagonal, lower[i],
-                              xsimd::select(diagonal < lane, mirrored[i], shifted));
+  for (std::size_t i = 0; i < Register<T>::size; ++i) {
+    const Register<T> diagonal(kNumbers[i]);
+    const Register<T> shifted = lower[i] - Register<T>(first + i < factor.count ? shift : T(0));
+    square[i] = select(lane < diagonal, lower[i], select(diagonal < lane, mirrored[i], shifted));
   }
 }
 
@@ -145,8 +144,8 @@ template <class T, bool IsBf16>
   }
 #pragma GCC unroll 8
   for (std::size_t k = 0; k < square.size(); k += 2) {
-    const Batch<T> even = square[k] * Batch<T>(scale);
-    const Batch<T> odd = square[k + 1] * Batch<T>(scale);
+    const Register<T> even = square[k] * Register<T>(scale);
+    const Register<T> odd = square[k + 1] * Register<T>(scale);
     T *const line = to + Panels<T, IsBf16>::lines(k) * kPanel<T>;
     if constexpr (Panels<T, IsBf16>::kHoldsPairs) {
       store_register(line, nearest_bf16(odd) | (nearest_bf16(even) >> 16));
@@ -165,7 +164,7 @@ template <class T, bool IsBf16>
 [[gnu::noinline]] void pack_block(const Factor<T> factor, T scale, T shift, Span vectors,
                                   std::size_t start, T *to) {
   using Form = Panels<T, IsBf16>;
-  constexpr std::size_t kLanes = Batch<T>::size;
+  constexpr std::size_t kLanes = Register<T>::size;
   const std::size_t depth = at_most(Form::kBlockDepth, factor.depth - start);
   const std::size_t panel_size = Form::panel_size(factor, start);
   const std::size_t count = round_up(vectors.end - vectors.begin, kPanel<T>);

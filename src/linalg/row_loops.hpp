@@ -13,11 +13,11 @@ namespace {
 // does not depend on the size of a register.
 template <class T>
 T dot(const T *x, const T *y, std::size_t count) {
-  constexpr std::size_t kLanes = Batch<T>::size;
+  constexpr std::size_t kLanes = Register<T>::size;
   constexpr std::size_t kRegisters = 2 * kPanel<T> / kLanes;
-  Batch<T> sums[kRegisters];
+  Register<T> sums[kRegisters];
 #pragma GCC unroll 8
-  for (Batch<T> &sum : sums) sum = Batch<T>(T(0));
+  for (Register<T> &sum : sums) sum = Register<T>(T(0));
   for (; count >= 2 * kPanel<T>; count -= 2 * kPanel<T>) {
 #pragma GCC unroll 8
     for (std::size_t j = 0; j < kRegisters; ++j, x += kLanes, y += kLanes) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "linalg/panels.hpp"
+#include "platform/compiler.hpp"
 
 namespace optstep::OPTSTEP_ISA {
 namespace {
@@ -31,16 +32,17 @@ struct Tile {
 
 // For a tile that an edge or the diagonal cuts.
 template <class T>
-[[gnu::noinline]] void write_part(const Tile<T> tile, const Batch<T> *sums, std::size_t registers) {
-  constexpr std::ptrdiff_t kLanes = Batch<T>::size;
+[[gnu::noinline]] void write_part(const Tile<T> tile, const Register<T> *sums,
+                                  std::size_t registers) {
+  constexpr std::ptrdiff_t kLanes = Register<T>::size;
   for (std::size_t i = 0; i < tile.rows; ++i) {
     const std::ptrdiff_t to_diagonal = tile.diagonal + static_cast<std::ptrdiff_t>(i);
     const std::ptrdiff_t width = tile.columns < to_diagonal ? tile.columns : to_diagonal;
     for (std::ptrdiff_t j = 0; j < width; j += kLanes) {
       const std::size_t at = i * tile.stride + j;
-      Batch<T> x = sums[i * registers + j / kLanes];
+      Register<T> x = sums[i * registers + j / kLanes];
       if (tile.addend != nullptr) {
-        x = fused(Batch<T>(tile.beta), load_up_to(tile.addend + at, width - j), x);
+        x = fused(Register<T>(tile.beta), load_up_to(tile.addend + at, width - j), x);
       }
       store_up_to(tile.out + at, x, width - j);
     }
@@ -49,16 +51,16 @@ template <class T>
 
 template <class T, bool HoldsPairs, bool IsLeftPacked, std::size_t Registers>
 [[gnu::noinline]] void multiply_tile(const Tile<T> &tile) {
-  constexpr std::size_t kLanes = Batch<T>::size;
+  constexpr std::size_t kLanes = Register<T>::size;
   const std::size_t stride = tile.stride;
-  Batch<T> sums[kTileRows][Registers];
+  Register<T> sums[kTileRows][Registers];
 #pragma GCC unroll 8
   for (std::size_t i = 0; i < kTileRows; ++i) {
 #pragma GCC unroll 3
     for (std::size_t j = 0; j < Registers; ++j) {
-      sums[i][j] = Batch<T>(T(0));
+      sums[i][j] = Register<T>(T(0));
       if (j * kLanes % kPanel<T> == 0 && i < tile.rows) {
-        __builtin_prefetch(tile.out + i * stride + j * kLanes, 1);
+        prefetch_line<true>(tile.out + i * stride + j * kLanes);
       }
     }
   }
@@ -67,12 +69,12 @@ template <class T, bool HoldsPairs, bool IsLeftPacked, std::size_t Registers>
   const std::size_t left_stride = IsLeftPacked ? 1 : tile.left_stride;
   const std::size_t end = tile.lines * kPanel<T>;
   for (std::size_t at = 0; at != end; at += kPanel<T>, left += IsLeftPacked ? kPanel<T> : 1) {
-    Batch<T> right[Registers];
+    Register<T> right[Registers];
 #pragma GCC unroll 3
     for (std::size_t j = 0; j < Registers; ++j) right[j] = load_register<T>(tile.right[j] + at);
 #pragma GCC unroll 8
     for (std::size_t i = 0; i < kTileRows; ++i) {
-      const Batch<T> element(left[i * left_stride]);
+      const Register<T> element(left[i * left_stride]);
 #pragma GCC unroll 3
       for (std::size_t j = 0; j < Registers; ++j) {
         if constexpr (HoldsPairs) {
@@ -84,23 +86,23 @@ template <class T, bool HoldsPairs, bool IsLeftPacked, std::size_t Registers>
     }
   }
 
-  const Batch<T> alpha(tile.alpha);
+  const Register<T> alpha(tile.alpha);
   constexpr std::ptrdiff_t kWidth = Registers * kLanes;
   if (tile.rows < kTileRows || tile.columns < kWidth || tile.diagonal < kWidth) {
-    Batch<T> scaled[kTileRows * Registers];
+    Register<T> scaled[kTileRows * Registers];
 #pragma GCC unroll 24
     for (std::size_t n = 0; n < kTileRows * Registers; ++n) {
       scaled[n] = alpha * sums[n / Registers][n % Registers];
     }
     return write_part(tile, scaled, Registers);
   }
-  const Batch<T> beta(tile.beta);
+  const Register<T> beta(tile.beta);
   const T *const addend = tile.addend;
   T *const out = tile.out;
 #pragma GCC unroll 24
   for (std::size_t n = 0; n < kTileRows * Registers; ++n) {
     const std::size_t at = n / Registers * stride + n % Registers * kLanes;
-    const Batch<T> x = alpha * sums[n / Registers][n % Registers];
+    const Register<T> x = alpha * sums[n / Registers][n % Registers];
     store_register(out + at, addend ? fused(beta, load_register<T>(addend + at), x) : x);
   }
 }
@@ -110,7 +112,7 @@ template <class T, bool IsBf16, bool IsLeftPacked>
 void multiply_panel(const linalg::Product<T> &product, const T *left, std::size_t start, Span rows,
                     Span columns) {
   using Form = Panels<T, IsBf16>;
-  constexpr std::size_t kLanes = Batch<T>::size;
+  constexpr std::size_t kLanes = Register<T>::size;
   const T *const right = product.right.data + Form::block_offset(product.right, start);
   const std::size_t panel_size = Form::panel_size(product.right, start);
   const T *const addend = start == 0 ? product.addend : product.out.data;

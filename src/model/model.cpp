@@ -44,8 +44,8 @@ std::size_t count_elements(const TensorRequest &request, std::size_t room) {
   std::size_t size = 1;
   std::size_t bound = 1;  // an extent of 0 does not excuse the others
   for (const std::size_t extent : request.shape) {
-    require(extent <= room / bound, Status::argument, request.name,
-            "a model may have at most 2^48 elements");
+    require(extent <= room / bound, Status::argument, request.name, "a model may have at most 2^",
+            TensorSpec::kMaxElementsLog2, " elements");
     bound *= std::max<std::size_t>(extent, 1);
     size *= extent;
   }

@@ -5,6 +5,7 @@
 #endif
 
 #include "base/error.hpp"
+#include "platform/compiler.hpp"
 
 namespace optstep {
 namespace {
@@ -15,11 +16,12 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20U;
 }  // namespace
 
 Arena::Arena(std::size_t bytes) : bytes_(bytes) {
+  if (bytes >= kTooLarge) fail(Status::memory, "the state is larger than the address space");
   const bool is_huge = bytes >= 2 * kHugePage;
   const std::size_t alignment = is_huge ? kHugePage : kAlignment;
   std::size_t room = bytes + alignment;
   // Unlike operator new, calloc gets large blocks from the OS already zeroed.
-  if (room > bytes) memory_.reset(std::calloc(room, 1));  // NOLINT(*-no-malloc)
+  memory_.reset(std::calloc(room, 1));  // NOLINT(*-no-malloc)
   if (!memory_) fail(Status::memory, "could not allocate ", bytes, " bytes of state");
   void *aligned = memory_.get();
   data_ = static_cast<std::byte *>(std::align(alignment, bytes, aligned, room));

@@ -1,5 +1,7 @@
 #include "schemes/rows.hpp"
 
+#include "platform/compiler.hpp"
+
 namespace optstep::schemes {
 
 KernelArgs RowBlock::args(const Job &job, std::size_t column, std::size_t columns) const {
@@ -28,10 +30,10 @@ void prefetch_rows(const Job &job, std::span<const std::size_t> rows) {
     const std::size_t bytes = std::min(kMostBytes, stride);
     for (const std::size_t row : rows) {
       const std::byte *start = array.at(0) + row * stride;
-      for (std::size_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(start + i, 1);
-      __builtin_prefetch(start + bytes - 1, 1);
+      for (std::size_t i = 0; i < bytes; i += kCacheLine) prefetch_line<true>(start + i);
+      prefetch_line<true>(start + bytes - 1);
     }
-    asm volatile("");  // GCC drops calls to a function that only prefetches
+    keep_prefetches();
   };
   prefetch({job.params, storage.param_format}, width);
   prefetch(storage.arrays[kMaster], width);

@@ -29,8 +29,7 @@ inline Halves decode_bytes(Halves bytes, Halves base) {
   if constexpr (Signed) {
     const Halves above_base = bytes >> 1;
     const Halves zero(std::uint16_t{0});
-    return (xsimd::select(above_base == zero, zero, above_base + base) << kCodeShift) |
-           (bytes << 15);
+    return (select(above_base == zero, zero, above_base + base) << kCodeShift) | (bytes << 15);
   } else {
     return (bytes + base) << kCodeShift;
   }

@@ -107,13 +107,13 @@ template <class T>
     const std::size_t rest = end - out;
     const std::size_t length = rest < matrices.columns - column ? rest : matrices.columns - column;
     // Each row overwrites what the one before it wrote past its end.
-    const Batch<T> factor(*rows);
-    for (std::size_t j = 0; j < length; j += Batch<T>::size) {
+    const Register<T> factor(*rows);
+    for (std::size_t j = 0; j < length; j += Register<T>::size) {
       const std::size_t at = matrix_start + column + j;
-      Batch<T> product = factor;
+      Register<T> product = factor;
       if (columns != nullptr) {
         // The columns may be a caller's array, which has no padding.
-        product = factor * (at + Batch<T>::size <= all_columns
+        product = factor * (at + Register<T>::size <= all_columns
                                 ? load_register<T>(columns + at)
                                 : load_short<T>(columns + at, (all_columns - at) * sizeof(T)));
       }

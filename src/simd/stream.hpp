@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/format.hpp"
+#include "platform/compiler.hpp"
 #include "simd/byte_codes.hpp"
 #include "simd/rounding.hpp"
 #include "simd/vector.hpp"
@@ -68,7 +69,7 @@ class Stream {
   [[nodiscard]] V load(std::size_t i, Extent extent) const {
     if constexpr (kIsNarrow) {
       if (is(Format::bf16) || is(Format::f16)) {
-        return widen(load_batch<std::uint16_t>(data_ + 2 * i, extent));
+        return widen(load_lanes<std::uint16_t>(data_ + 2 * i, extent));
       }
       if (is(Format::signed8)) return widen(decode_bytes<true>(load_bytes(data_ + i), base_));
       if (is(Format::unsigned8)) return widen(decode_bytes<false>(load_bytes(data_ + i), base_));
@@ -80,7 +81,7 @@ class Stream {
   void store(std::size_t i, V x, Extent extent) const {
     if constexpr (kIsNarrow) {
       if (is(Format::bf16) || is(Format::f16)) {
-        return store_batch(data_ + 2 * i, narrow(i, x), extent);
+        return store_lanes(data_ + 2 * i, narrow(i, x), extent);
       }
       if (is_bytes()) {
         const Halves rounded = round_to_upper_halves(x, noise<kCodeDrops>(i, x));
@@ -95,7 +96,7 @@ class Stream {
   [[gnu::always_inline]] void prefetch(std::size_t i) const {
     const std::size_t width = is(Format::bf16) || is(Format::f16) ? 2 : sizeof(T);
     for (std::size_t byte = 0; byte < width * V::size; byte += kCacheLine) {
-      __builtin_prefetch(data_ + width * i + byte, TheIntent == Intent::write);
+      prefetch_line<TheIntent == Intent::write>(data_ + width * i + byte);
     }
   }
 

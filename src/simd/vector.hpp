@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "base/format.hpp"
-#include "simd/shim.hpp"
+#include "simd/isa/operations.hpp"
 
 namespace optstep::OPTSTEP_ISA {
 namespace {
@@ -17,53 +17,54 @@ struct Part {
 };
 
 template <class T>
-inline Batch<T> load_batch(const std::byte *from, Whole /*extent*/, std::size_t skip = 0) {
+inline Register<T> load_lanes(const std::byte *from, Whole /*extent*/, std::size_t skip = 0) {
   return load_register<T>(from + skip * sizeof(T));
 }
 
 template <class T>
-inline void store_batch(std::byte *to, Batch<T> x, Whole /*extent*/, std::size_t skip = 0) {
+inline void store_lanes(std::byte *to, Register<T> x, Whole /*extent*/, std::size_t skip = 0) {
   store_register(to + skip * sizeof(T), x);
 }
 
 template <class T>
 inline std::size_t bytes_after(Part part, std::size_t skip) {
-  return (part.count - skip < Batch<T>::size ? part.count - skip : Batch<T>::size) * sizeof(T);
+  return (part.count - skip < Register<T>::size ? part.count - skip : Register<T>::size) *
+         sizeof(T);
 }
 
 template <class T>
-inline Batch<T> load_batch(const std::byte *from, Part part, std::size_t skip = 0) {
-  if (part.count <= skip) return Batch<T>(T(0));
+inline Register<T> load_lanes(const std::byte *from, Part part, std::size_t skip = 0) {
+  if (part.count <= skip) return Register<T>(T(0));
   return load_short<T>(from + skip * sizeof(T), bytes_after<T>(part, skip));
 }
 
 template <class T>
-inline void store_batch(std::byte *to, Batch<T> x, Part part, std::size_t skip = 0) {
+inline void store_lanes(std::byte *to, Register<T> x, Part part, std::size_t skip = 0) {
   if (part.count > skip) store_short(to + skip * sizeof(T), x, bytes_after<T>(part, skip));
 }
 
 template <class T>
 struct Vec {
-  static constexpr std::size_t size = 2 * Batch<T>::size;
+  static constexpr std::size_t size = 2 * Register<T>::size;
   static_assert(kMaxLanes % size == 0);
 
-  Batch<T> low;
-  Batch<T> high;
+  Register<T> low;
+  Register<T> high;
 
   Vec() = default;
-  Vec(Batch<T> first, Batch<T> second) : low(first), high(second) {}
+  Vec(Register<T> first, Register<T> second) : low(first), high(second) {}
   explicit Vec(T x) : low(x), high(x) {}
 
   template <class Extent = Whole>
   static Vec load(const void *from, Extent extent = {}) {
     const auto *bytes = static_cast<const std::byte *>(from);
-    return {load_batch<T>(bytes, extent), load_batch<T>(bytes, extent, size / 2)};
+    return {load_lanes<T>(bytes, extent), load_lanes<T>(bytes, extent, size / 2)};
   }
 
   template <class Extent = Whole>
   void store(void *to, Extent extent = {}) const {
-    store_batch(static_cast<std::byte *>(to), low, extent);
-    store_batch(static_cast<std::byte *>(to), high, extent, size / 2);
+    store_lanes(static_cast<std::byte *>(to), low, extent);
+    store_lanes(static_cast<std::byte *>(to), high, extent, size / 2);
   }
 
   template <class To>
@@ -89,7 +90,7 @@ struct Vec {
     return {fused_minus(a.low, b.low, c.low), fused_minus(a.high, b.high, c.high)};
   }
   friend Vec sqrt(Vec a) { return {root(a.low), root(a.high)}; }
-  friend Vec abs(Vec a) { return {xsimd::abs(a.low), xsimd::abs(a.high)}; }
+  friend Vec abs(Vec a) { return {abs(a.low), abs(a.high)}; }
   // `magnitude` is not negative.
   friend Vec copysign(Vec magnitude, Vec x) { return magnitude | (x & Vec(T(-0.0))); }
 
@@ -98,8 +99,8 @@ struct Vec {
   friend Vec max(Vec a, Vec b) { return {greater(a.low, b.low), greater(a.high, b.high)}; }
 
   friend Vec if_less(Vec a, Vec b, Vec then, Vec otherwise) {
-    return {xsimd::select(a.low < b.low, then.low, otherwise.low),
-            xsimd::select(a.high < b.high, then.high, otherwise.high)};
+    return {select(a.low < b.low, then.low, otherwise.low),
+            select(a.high < b.high, then.high, otherwise.high)};
   }
   friend Vec sign(Vec a) { return if_less(Vec(0), abs(a), copysign(Vec(1), a), Vec(0)); }
 

@@ -2,13 +2,15 @@
 
 #include <utility>
 
+#include "platform/compiler.hpp"
+
 namespace optstep {
 
 template <class T>
 T *Placer::take(std::size_t lane, std::size_t count, std::size_t unit) {
   if (lane >= next_.size()) next_.resize(lane + 1);
-  const std::size_t offset =
-      std::exchange(next_[lane], next_[lane] + round_up(count * sizeof(T), unit));
+  const std::size_t offset = std::exchange(
+      next_[lane], size_sum(next_[lane], round_up(size_product(count, sizeof(T)), unit)));
   return arena_ ? reinterpret_cast<T *>(arena_->data() + offset) : nullptr;
 }
 
@@ -32,7 +34,8 @@ const Arena &Placer::allocate() {
   constexpr std::size_t kStagger = 5 * Arena::kAlignment;
   std::size_t total = 0;
   for (std::size_t &next : next_) {
-    total += round_up(std::exchange(next, total), Arena::kAlignment) + kStagger;
+    const std::size_t bytes = round_up(std::exchange(next, total), Arena::kAlignment);
+    total = size_sum(total, bytes + kStagger);
   }
   arena_ = std::make_shared<const Arena>(total);
   return *arena_;

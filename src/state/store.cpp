@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/hash.hpp"
+#include "platform/compiler.hpp"
 #include "state/convert.hpp"
 
 namespace optstep {
@@ -76,8 +77,8 @@ Store::Store(const Model &model, const Settings &settings, const Setup &setup)
       narrow_to(setup.slices[tensors_.size()], tensor);
     }
     if (tensor.size != 0) {
-      scratch_bytes_ = std::max(
-          scratch_bytes_, spec.plan.shared_scratch + spec.plan.thread_scratch * setup.team.size());
+      const std::size_t of_threads = size_product(spec.plan.thread_scratch, setup.team.size());
+      scratch_bytes_ = std::max(scratch_bytes_, size_sum(spec.plan.shared_scratch, of_threads));
     }
     tensors_.push_back(tensor);
   }

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstddef>
 
-#include "simd/shim.hpp"
+#include "simd/isa/operations.hpp"
 
 // NOLINTBEGIN(portability-simd-intrinsics)
 namespace optstep::OPTSTEP_ISA {
@@ -55,8 +55,8 @@ inline std::array<Doubles, 2> interleave(Doubles a, Doubles b) {
 #else
 // Compilers make one shuffle of each half of this, for registers of 128 bits.
 template <class T>
-inline std::array<Batch<T>, 2> interleave(Batch<T> a, Batch<T> b) {
-  constexpr std::size_t kLanes = Batch<T>::size;
+inline std::array<Register<T>, 2> interleave(Register<T> a, Register<T> b) {
+  constexpr std::size_t kLanes = Register<T>::size;
   std::array<T, 2 * kLanes> apart;
   std::array<T, 2 * kLanes> mixed;
   store_register(&apart[0], a);
