@@ -56,7 +56,7 @@ Optimizer half_step(std::size_t n) { return {"sgd", n, {{"lr", 0.5}}}; }
 TEST(Cpp, NamesTheVersionStatusesAndIsa) {
   EXPECT_EQ(optstep::version().find(std::to_string(OPT_VERSION_MAJOR) + "."), 0U);
   EXPECT_EQ(optstep::status_string(-1), "unknown status");
-  EXPECT_THAT(half_step(1).isa(), testing::AnyOf("sse2", "avx2", "avx512", "neon"));
+  EXPECT_THAT(half_step(1).isa(), testing::AnyOf("sse2", "avx2", "avx512", "neon", "portable"));
 }
 
 TEST(Cpp, ListsRulesAndOptions) {

@@ -1,3 +1,18 @@
+optstep_add_test(system_test system_test.cpp)
+target_link_libraries(system_test PRIVATE optstep_test_training)
+target_compile_definitions(system_test PRIVATE
+  SYSTEM_NAME="${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR}")
+
+# What a build for another system runs. Its C program shows that the static library links.
+if(CMAKE_CROSSCOMPILING)
+  add_executable(static_consumer ../install/consumer/main.c)
+  optstep_compile_options(static_consumer)
+  target_link_libraries(static_consumer PRIVATE optstep::optstep_static)
+  add_test(NAME static_consumer COMMAND static_consumer)
+  add_custom_target(cross_tests)
+  add_dependencies(cross_tests fixed_run_test static_consumer system_test)
+endif()
+
 # This one calls inside the library, which only the static one allows.
 add_executable(team_test team_test.cpp)
 optstep_test_options(team_test)

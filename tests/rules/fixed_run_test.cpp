@@ -39,10 +39,10 @@ void expect_committed_bits(const char *path, bool of_fp16) {
       if (rule != "muon")
         digests << std::setw(16) << digest_of(rule, of_fp16) << ' ' << rule << '\n';
     }
-    if (isa != "sse2") CommittedFile(path).expect(digests.str());
+    if (has_fma(isa)) CommittedFile(path).expect(digests.str());
   }
-  if (available_isas().back() == "sse2") {
-    GTEST_SKIP() << "every rule ran, but SSE2 has no FMA and so has bits of its own";
+  if (!has_fma(available_isas().back())) {
+    GTEST_SKIP() << "every rule ran, but without FMA the bits are others";
   }
 }
 

@@ -3,12 +3,22 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "../../src/platform/compiler.hpp"
 #include "support/handle.hpp"
 
 namespace optstep::test {
 namespace {
 
 constexpr const char *kVariable = "OPTSTEP_ISA";
+
+// An empty cap is none.
+void set_cap(const std::string &isa) {
+#if defined(_WIN32)
+  _putenv_s(kVariable, isa.c_str());
+#else
+  setenv(kVariable, isa.c_str(), 1);
+#endif
+}
 
 std::vector<std::string> detect_isas() {
   const std::string best = opt_isa(Handle("sgd", 1).raw());
@@ -25,18 +35,14 @@ const std::vector<std::string> &available_isas() {
   return isas;
 }
 
+bool has_fma(const std::string &isa) { return isa == "portable" ? kTargetHasFma : isa != "sse2"; }
+
 ScopedIsa::ScopedIsa(const std::string &isa) {
   available_isas();  // detect before capping
   if (const char *value = std::getenv(kVariable)) previous_ = value;
-  setenv(kVariable, isa.c_str(), 1);
+  set_cap(isa);
 }
 
-ScopedIsa::~ScopedIsa() {
-  if (previous_) {
-    setenv(kVariable, previous_->c_str(), 1);
-  } else {
-    unsetenv(kVariable);
-  }
-}
+ScopedIsa::~ScopedIsa() { set_cap(previous_); }
 
 }  // namespace optstep::test

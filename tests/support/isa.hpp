@@ -1,7 +1,6 @@
 // Running a test on each instruction set.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +8,9 @@ namespace optstep::test {
 
 // What was built and this CPU can run, best last, up to the cap in OPTSTEP_ISA at the first call.
 const std::vector<std::string> &available_isas();
+
+// Those that have it agree in every bit.
+bool has_fma(const std::string &isa);
 
 // Handles created while this lives are capped at `isa`.
 class ScopedIsa {
@@ -19,7 +21,7 @@ class ScopedIsa {
   ~ScopedIsa();
 
  private:
-  std::optional<std::string> previous_;
+  std::string previous_;
 };
 
 }  // namespace optstep::test
