@@ -24,13 +24,15 @@ struct RuleInfo {
   std::span<const Number> numbers;
   // The group's state describes all of its tensors, and so starts anew when one of them does.
   bool has_history;
+  // Rounding 16-bit parameters would pile up noise, so they always have a master copy.
+  bool needs_master_weights;
 
   // Why these options contradict each other, or null.
   const char *(*contradiction)(const OptionValues &);
   // Fails if the rule's scheme does not accept the tensor.
   TensorPlan (*plan)(const TensorSpec &, const Group &);
-  // Sets the rule's scalars and `lookback` among the coefficients. The numbers as the step leaves
-  // them go to whichever of `after` is not null.
+  // Sets the rule's scalars, its features and `lookback` among the coefficients. The numbers as the
+  // step leaves them go to whichever of `after` is not null.
   Decay (*prepare)(const StepFacts &, NumbersAt before, NumbersAt after, Coefficients &);
   // Of a tensor's numbers. Null if p is the point to evaluate.
   double (*lookback)(const double *numbers);

@@ -50,7 +50,8 @@ struct TensorSpec {
   [[nodiscard]] Matrices as_rows() const { return as_matrices(0, shape.empty() ? 0 : 1); }
 
   [[nodiscard]] bool has_master(const Group &owner) const {
-    return owner["master_weights"] != 0 && size_of(param_format) == 2;
+    return (owner["master_weights"] != 0 || owner.rule().needs_master_weights) &&
+           size_of(param_format) == 2;
   }
   // How many times the tensor has the slot's shape; 0 if it lacks the slot.
   [[nodiscard]] std::size_t copies_of(const Slot &slot, const Group &owner) const;

@@ -11,8 +11,9 @@ struct Adadelta : Rule<Adadelta> {
   static constexpr std::array options{option::lr(1), option::weight_decay(0),
                                       Option{"rho", 0.9, kBelowOne, "decay of the averages"},
                                       option::eps_in_root(1e-6)};
-  static constexpr std::array slots{Slot{.name = "square_avg", .nonnegative = true},
-                                    Slot{.name = "acc_delta", .nonnegative = true}};
+  // Each step multiplies acc_delta by a ratio near 1, so the rounding errors of both compound.
+  static constexpr std::array slots{Slot{.name = "square_avg", .min_bits = 16, .nonnegative = true},
+                                    Slot{.name = "acc_delta", .min_bits = 32, .nonnegative = true}};
 
   template <class V>
   struct Scalars {

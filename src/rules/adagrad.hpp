@@ -18,6 +18,7 @@ struct Adagrad : Rule<Adagrad> {
                                          .nonnegative = true,
                                          .starts_at = "initial_accumulator_value"}};
   static constexpr bool takes_sparse_rows = true;
+  static constexpr std::array<Features, 1> fast_paths{0};
 
   template <class V>
   struct Scalars {
@@ -31,7 +32,7 @@ struct Adagrad : Rule<Adagrad> {
   template <class V>
   static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[sum] = e.state;
-    sum = saturate(fma(e.g, e.g, sum));
+    sum = saturate(e.dither.add(sum, e.g, e.g));
     return {k.lr, e.g / (sqrt(sum) + k.eps)};
   }
 };

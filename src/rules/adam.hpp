@@ -19,12 +19,19 @@ struct Adam : Rule<Adam> {
       option::eps(1e-8),
       Option{"amsgrad", 0, kSwitch, "scale by the largest second moment so far",
              Access::creation_only},
-      Option{"beta1_decay", 1, kUpToOne, "multiplies beta1 after each step"}};
+      Option{"beta1_decay", 1, kUpToOne, "multiplies beta1 after each step"},
+      option::decouple("decoupled_weight_decay", 0),
+      Option{"eps_before_correction", 0, kSwitch,
+             "add eps before the bias correction, as torch's SparseAdam does"}};
   static constexpr std::array slots{
-      kFirstMoment, kSecondMoment,
+      kFirstMoment, Slot{.name = "exp_avg_sq", .nonnegative = true, .without = "amsgrad"},
+      // A maximum would keep the peaks of its rounding noise.
+      Slot{.name = "exp_avg_sq", .min_bits = 32, .nonnegative = true, .with = "amsgrad"},
       Slot{.name = "max_exp_avg_sq", .min_bits = 16, .nonnegative = true, .with = "amsgrad"}};
   static constexpr bool takes_sparse_rows = true;
   static constexpr bool is_hot = true;
+  static constexpr std::array<Features, 4> fast_paths{kShrinks, 0, kShrinks | kDithers,
+                                                      kScales | kShrinks | kAverages};
 
   template <class V>
   struct Scalars {
@@ -32,6 +39,7 @@ struct Adam : Rule<Adam> {
   };
 
   static Scalars<double> prepare(Step<Adam> &step) {
+    if (step["decoupled_weight_decay"] != 0) step.decouple_decay();
     const double lambda = step["beta1_decay"];
     const double beta1 = step["beta1"] * (lambda == 1 ? 1 : power(lambda, step.t - 1));
     // The second correction moves out of the root, into step_size and eps.
@@ -39,16 +47,20 @@ struct Adam : Rule<Adam> {
     return {.rate1 = 1 - beta1,
             .rate2 = 1 - step["beta2"],
             .step_size = step["lr"] * root / bias_correction(step["beta1"], step.t),
-            .eps = step["eps"] * root};
+            .eps = step["eps"] * (step["eps_before_correction"] != 0 ? 1 : root)};
   }
 
   template <class V>
-  static Update<V> update(const Scalars<V> &k, Element<V, 3> &e) {
-    auto &[m, s, s_max] = e.state;
+  static Update<V> update(const Scalars<V> &k, Element<V, 4> &e) {
+    auto &[m, s, s_wide, s_max] = e.state;
     m = blend(m, e.g, k.rate1);
-    V scale = s = blend_square(s, e.g, k.rate2);
-    if (e.has(s_max)) [[unlikely]]
-      scale = s_max = max(s_max, s);
+    V scale;
+    if (e.has(s)) [[likely]] {
+      scale = s = blend_square(s, e.g, k.rate2);
+    } else {
+      s_wide = blend_square(s_wide, e.g, k.rate2);
+      scale = s_max = max(s_max, s_wide);
+    }
     return {k.step_size, m / (sqrt(scale) + k.eps)};
   }
 };

@@ -10,14 +10,10 @@ struct AdamW : Adam {
   static constexpr const char *help = "Adam with decoupled weight decay";
   static constexpr std::array options = [] {
     auto adams = Adam::options;
-    adams[1] = option::decoupled_decay(1e-2);
+    adams[OptionName<Adam>("weight_decay").index] = option::decoupled_decay(1e-2);
+    adams[OptionName<Adam>("decoupled_weight_decay").index].initial = 1;
     return adams;
   }();
-
-  static Scalars<double> prepare(Step<Adam> &step) {
-    step.decouple_decay();
-    return Adam::prepare(step);
-  }
 };
 
 }  // namespace optstep::rules

@@ -19,15 +19,18 @@ struct Asgd : Rule<Asgd> {
   static constexpr std::array numbers{Number{.name = "eta", .starts_at = "lr"},
                                       Number{.name = "mu", .initial = 1, .range = kUpToOne}};
 
+  static constexpr std::array<Features, 1> fast_paths{kShrinks | kDithers};
+
   template <class V>
   struct Scalars {
-    V eta, mu;
+    V eta, mu, keep;  // keep is 0 while the average is a plain copy, and otherwise 1
   };
 
   // Each step uses the rates that the one before it left.
   static Scalars<double> prepare(Step<Asgd> &step) {
     const double lr = step["lr"];
-    const Scalars<double> k{step.t == 1 ? lr : step.numbers[0], step.numbers[1]};
+    const double mu = step.numbers[1];
+    const Scalars<double> k{step.t == 1 ? lr : step.numbers[0], mu, mu == 1 ? 0.0 : 1.0};
     step.decay.shrink = step["lambd"] * k.eta;
     step.numbers[0] = lr / std::pow(1 + step["lambd"] * lr * step.count(), step["alpha"]);
     step.numbers[1] = 1 / std::max(1.0, step.count() - step["t0"]);
@@ -35,10 +38,15 @@ struct Asgd : Rule<Asgd> {
   }
 
   template <class V>
-  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
+    return {k.eta, e.g};
+  }
+
+  template <class V>
+  static void follow(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[average] = e.state;
-    e.p = fnma(k.eta, e.g, e.p);
-    average = blend(average, e.p, k.mu);
+    const V kept = k.keep * average;
+    average = e.dither.add(kept, k.mu, e.p - kept);
   }
 };
 

@@ -14,7 +14,10 @@ struct Lamb : Rule<Lamb> {
       option::lr(1e-3),  option::weight_decay(0, "adds weight_decay * p to Adam's step"),
       option::beta1(),   option::beta2(),
       option::eps(1e-6), option::eps_root()};
-  static constexpr std::array slots{kFirstMoment, kSecondMoment};
+  static constexpr std::array slots{
+      kFirstMoment,
+      // At 8 bits its noise would add to the norm, and so take from every step.
+      Slot{.name = "exp_avg_sq", .min_bits = 16, .nonnegative = true}};
   using Scheme = schemes::TensorSums;
 
   template <class V>

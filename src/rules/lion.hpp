@@ -13,21 +13,22 @@ struct Lion : Rule<Lion> {
       Option{"beta1", 0.9, kBelowOne, "weight of the average in the step", Access::schedulable},
       Option{"beta2", 0.99, kBelowOne, "decay of the gradient's average"}};
   static constexpr std::array slots{Slot{.name = "exp_avg"}};
+  static constexpr std::array<Features, 3> fast_paths{kShrinks | kDithers, kShrinks, 0};
 
   template <class V>
   struct Scalars {
-    V lr, rate1, rate2;
+    V lr, odds, rate2;
   };
 
   static Scalars<double> prepare(Step<Lion> &step) {
     step.decouple_decay();
-    return {step["lr"], 1 - step["beta1"], 1 - step["beta2"]};
+    return {step["lr"], step["beta1"] / (1 - step["beta1"]), 1 - step["beta2"]};
   }
 
   template <class V>
   static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
     auto &[m] = e.state;
-    const V direction = sign(blend(m, e.g, k.rate1));
+    const V direction = sign(fma(k.odds, m, e.g));  // that of beta1 m + (1 - beta1) g
     m = blend(m, e.g, k.rate2);
     return {k.lr, direction};
   }

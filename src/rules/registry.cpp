@@ -57,6 +57,10 @@ void for_each_index(const Body &body) {
   (std::make_index_sequence<Count>{});
 }
 
+// Whether a decay by this share of p is within 128 units of a float's last place, where rounding
+// to nearest could change it by a hundredth or lose all of it.
+bool is_near_rounding(double decay) { return decay != 0 && decay < 0x1p-17; }
+
 template <class R>
 Decay prepare(const StepFacts &facts, NumbersAt before, NumbersAt after, Coefficients &out) {
   const auto home = [](NumbersAt numbers, std::size_t i) {
@@ -74,6 +78,9 @@ Decay prepare(const StepFacts &facts, NumbersAt before, NumbersAt after, Coeffic
     out.f64.rule[i] = scalars[i];
     out.f32.rule[i] = narrowed(scalars[i]);
   });
+  out.features =
+      only_if(R::dithers || is_near_rounding(step.decay.shrink + step["lr"] * step.decay.coupled),
+              kDithers);
   out.f64.common.lookback = 0;
   if constexpr (Evaluates<R>) out.f64.common.lookback = R::lookback(step.numbers.data());
 
@@ -93,6 +100,7 @@ constexpr RuleInfo info_of(std::size_t index) {
                 .slots = R::slots,
                 .numbers = R::numbers,
                 .has_history = R::has_history,
+                .needs_master_weights = R::needs_master_weights,
                 .contradiction = contradiction<R>,
                 .plan = plan<R>,
                 .prepare = prepare<R>};

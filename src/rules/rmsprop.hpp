@@ -19,7 +19,7 @@ struct RmsProp : Rule<RmsProp> {
       Slot{.name = "square_avg", .nonnegative = true, .without = "centered"},
       Slot{.name = "variance", .nonnegative = true, .with = "centered"},
       // Its rounding error would count as variance.
-      Slot{.name = "grad_avg", .min_bits = 16, .with = "centered"},
+      Slot{.name = "grad_avg", .min_bits = 32, .with = "centered"},
       Slot{.name = "momentum_buffer", .with = "momentum", .may_start_late = true}};
 
   template <class V>

@@ -11,7 +11,7 @@ struct RmsPropGraves : Rule<RmsPropGraves> {
   static constexpr std::array options{option::lr(1e-4), option::weight_decay(0),
                                       Option{"alpha", 0.95, kBelowOne, "decay of the averages"},
                                       option::momentum(0.9), option::eps_in_root(1e-4)};
-  static constexpr std::array slots{Slot{.name = "grad_avg", .min_bits = 16},
+  static constexpr std::array slots{Slot{.name = "grad_avg", .min_bits = 32},
                                     Slot{.name = "variance", .nonnegative = true},
                                     Slot{.name = "velocity"}};
 

@@ -36,7 +36,7 @@ struct RowwiseAdagrad : Rule<RowwiseAdagrad> {
   template <class V>
   static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     V &sum = e.state[0];
-    sum = e.has(sum) ? saturate(fma(e.g, e.g, sum)) : e.input;
+    sum = e.has(sum) ? saturate(e.dither.add(sum, e.g, e.g)) : e.input;
     return {k.lr, e.g / (sqrt(sum) + k.eps)};
   }
 };

@@ -7,7 +7,7 @@
 //   Scalars<V>   the numbers that one step needs, as a struct of V
 //   prepare      computes Scalars<double> from a Step
 //   update       advances one Element's state and returns its Update, for any vector type V.
-//                A rule that needs the new p returns nothing, and moves p itself.
+//                A rule whose result is no step from p returns nothing, and sets p itself.
 // It may replace any default that Rule gives.
 #pragma once
 
@@ -22,6 +22,7 @@
 #include "rules/options.hpp"
 #include "schemes/elementwise.hpp"
 #include "simd/element.hpp"
+#include "simd/features.hpp"
 
 namespace optstep {
 
@@ -49,10 +50,16 @@ struct Rule {
   static constexpr bool has_history = false;  // as RuleInfo has it
   static constexpr bool takes_sparse_rows = false;
   static constexpr bool is_hot = false;  // gets a kernel for each common narrow format
+  // Sets of features that get a loop of their own, with no test for any other; commonest first.
+  static constexpr std::array<Features, 0> fast_paths{};
+  static constexpr bool dithers = false;  // p always takes changes that are below its last bit
+  static constexpr bool needs_master_weights = false;  // as RuleInfo has it
 
   // Why these options contradict each other, or null.
   static const char *contradiction(const Step<R> & /*step*/) { return nullptr; }
 
+  // A rule whose state takes in the new p defines
+  //   void follow(const Scalars<V> &, Element<V, N> &)
   // A rule that evaluates at another point than p defines both of
   //   double lookback(const double *numbers)
   //   V evaluate(V lookback, const Element<V, N> &)
@@ -74,7 +81,9 @@ inline double bias_correction(double beta, std::uint64_t t) {
 // Moves an average towards x, by rate = 1 - beta.
 template <class V>
 V blend(V average, V x, V rate) {
-  return fma(rate, x, decayed(average, rate));
+  // Unless it is fused, rate * average flushes to zero while the average is still a normal number.
+  // The average would stay there for ever, and a rule that takes its sign would go on moving.
+  return fma(rate, x, V::kFuses ? decayed(average, rate) : average * (V(1) - rate));
 }
 
 template <class V>

@@ -10,6 +10,8 @@ namespace optstep::rules {
 
 template <class R>
 struct ScheduleFree : Rule<R> {
+  // x has the rounding error of p, divided by beta.
+  static constexpr Range kBeta{.min = 1e-3, .max = 1, .below_max = true, .min_f64 = 1e-12};
   static constexpr Option kWarmup{"warmup_steps", 0, kCount, "steps over which lr rises"};
   static constexpr Option kStepPower{
       "r", 0, {.min = -8, .max = 8}, "power of t in the weights of the average"};
@@ -20,31 +22,42 @@ struct ScheduleFree : Rule<R> {
       Number{.name = "last_beta", .initial = 1, .range = {.min = 0, .max = 1, .above_min = true}},
       Number{"lr_max"}, Number{"weight_sum"}};
 
+  // Each rounding of p stays in x, which forgets ever more slowly.
+  static constexpr bool needs_master_weights = true;
+  static constexpr bool dithers = true;
+  static constexpr std::array<Features, 1> fast_paths{kDithers};
+
   struct Rates {
     double of_z, of_y, towards_z;
   };
+
+  // A last_beta that was written or loaded may be any positive number.
+  static double divisor(double last_beta) { return std::max(last_beta, kBeta.min_f64); }
 
   static Rates advance(Step<R> &step, double beta) {
     auto &[last_beta, lr_max, weight_sum] = step.numbers;
     const double warmup = step["warmup_steps"];
     const double lr = step["lr"] * (step.count() < warmup ? step.count() / warmup : 1);
-    last_beta = beta;
     lr_max = std::max(lr_max, lr);
     const double weight =
         std::pow(step.count(), step["r"]) * std::pow(lr_max, step["weight_lr_power"]);
     weight_sum += weight;
     const double share = weight_sum == 0 ? 0 : weight / weight_sum;
-    return {.of_z = lr, .of_y = lr * (1 - beta * (1 - share)), .towards_z = share};
+    // y - z was last_beta (x - z). x - z shrinks by the share, and beta times it is the new y - z.
+    const double towards_z = share + (1 - share) * (1 - beta / divisor(last_beta));
+    last_beta = beta;
+
+    return {.of_z = lr, .of_y = lr * (1 - beta * (1 - share)), .towards_z = towards_z};
   }
 
   template <class V>
   static Update<V> descend(const auto &k, V direction, V y, V &z) {
-    const V change = fnma(k.of_y, direction, k.towards_z * (z - y));
+    const V descent = fma(k.of_y, direction, k.towards_z * (y - z));
     z = fnma(k.of_z, direction, z);
-    return move_by(change);
+    return {V(1), descent};
   }
 
-  static double lookback(const double *kept) { return 1 - 1 / kept[0]; }
+  static double lookback(const double *kept) { return 1 - 1 / divisor(kept[0]); }
 
   template <class V, std::size_t N>
   static V evaluate(V lookback, const Element<V, N> &e) {

@@ -11,7 +11,7 @@ struct ScheduleFreeAdamW : ScheduleFree<ScheduleFreeAdamW> {
   static constexpr std::array options{
       option::lr(2.5e-3),
       option::weight_decay(0, "adds weight_decay * p to the scaled gradient"),
-      Option{"beta1", 0.9, kInsideUnit, "weight of the average in p", Access::schedulable},
+      Option{"beta1", 0.9, kBeta, "weight of the average in p", Access::schedulable},
       option::beta2(),
       option::eps(1e-8),
       kWarmup,
@@ -21,22 +21,27 @@ struct ScheduleFreeAdamW : ScheduleFree<ScheduleFreeAdamW> {
 
   template <class V>
   struct Scalars {
-    V of_z, of_y, towards_z, rate2, root, eps, decay;
+    V of_z, of_y, towards_z, rate2, eps, decay;
   };
 
   static Scalars<double> prepare(Step<ScheduleFreeAdamW> &step) {
     step.decay = {};
     const Rates rates = advance(step, step["beta1"]);
+    // The bias correction moves out of the direction, into the rates.
     const double root = std::sqrt(bias_correction(step["beta2"], step.t));
-    return {rates.of_z, rates.of_y,         rates.towards_z,     1 - step["beta2"],
-            root,       step["eps"] * root, step["weight_decay"]};
+    return {.of_z = rates.of_z * root,
+            .of_y = rates.of_y * root,
+            .towards_z = rates.towards_z,
+            .rate2 = 1 - step["beta2"],
+            .eps = step["eps"] * root,
+            .decay = step["weight_decay"] / root};
   }
 
   template <class V>
   static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     auto &[z, s] = e.state;
     s = blend_square(s, e.g, k.rate2);
-    return descend(k, fma(k.root, e.g / (sqrt(s) + k.eps), k.decay * e.p), e.p, z);
+    return descend(k, fma(k.decay, e.p, e.g / (sqrt(s) + k.eps)), e.p, z);
   }
 };
 

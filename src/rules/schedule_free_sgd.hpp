@@ -11,7 +11,7 @@ struct ScheduleFreeSgd : ScheduleFree<ScheduleFreeSgd> {
   static constexpr std::array options{
       option::lr(1),
       option::weight_decay(0),
-      Option{"momentum", 0.9, kInsideUnit, "weight of the average in p", Access::schedulable},
+      Option{"momentum", 0.9, kBeta, "weight of the average in p", Access::schedulable},
       kWarmup,
       kStepPower,
       kLrPower};

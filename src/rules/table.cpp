@@ -1,8 +1,8 @@
 // Compiled once for each ISA. kTable is its only symbol, and it is constant-initialized, so no
 // instruction of the ISA runs before dispatch has chosen it.
-#include "simd/kernels.hpp"
 #include "rules/list.hpp"
 #include "simd/driver.hpp"
+#include "simd/kernels.hpp"
 #include "simd/loops.hpp"
 
 #define OPTSTEP_QUOTE(name) #name
@@ -21,12 +21,22 @@ using Double = Variant<double, kF64, kF64, 32>;
 using Mixed =
     Variant<float, kCallerFormats<float>, kCallerFormats<float>, 8 | 16 | 32, Master::maybe>;
 
+// Doubles and mixed formats are not worth the size of a rule's fast paths.
+template <class R, class Form, Pass ThePass>
+constexpr Kernel kernel_of() {
+  if constexpr (ThePass == Pass::update && !R::fast_paths.empty() &&
+                !std::is_same_v<Form, Double> && !std::is_same_v<Form, Mixed>) {
+    return update_by_fastest_path<R, Form>;
+  } else {
+    return Driver<R, Form, ThePass>::kernel;
+  }
+}
+
 // The kernel of the first variant that serves these formats.
 template <class R, Pass ThePass, class... Forms>
 Kernel first_of(const Formats &formats) {
   Kernel kernel = nullptr;
-  ((kernel =
-        kernel == nullptr && Forms::serves(formats) ? Driver<R, Forms, ThePass>::kernel : kernel),
+  ((kernel = kernel == nullptr && Forms::serves(formats) ? kernel_of<R, Forms, ThePass>() : kernel),
    ...);
   return kernel;
 }
@@ -47,6 +57,7 @@ template <class R>
                  Variant<float, kBf16, kBf16, 16>, Variant<float, kBf16, kBf16, 8>,
                  Variant<float, kF32, kF32, 16>, Variant<float, kF32, kF32, 8>,
                  Variant<float, kBf16, kBf16, 32, Master::always>, Variant<float, kF16, kF16, 32>,
+                 Variant<float, kF16, kF16, 16>, Variant<float, kF16, kF16, 8>,
                  Variant<float, kF16, kF16, 32, Master::always>>(formats);
   }
   if (kernels.update == nullptr) {

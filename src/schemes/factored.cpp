@@ -137,7 +137,7 @@ void measure_bands(const Loops<T> &loops, const Job &job, Means<T> means, std::s
       const RowBlock block{row, std::min(end - row, rows_in_chunk(width))};
       for_each_chunk(0, width, [&](std::size_t column, std::size_t columns) {
         const T *g = gradient_of(job, block.args(job, column, columns), buffer);
-        loops.add_row_squares(g, block.rows, columns, 1 / static_cast<T>(width),
+        loops.add_row_squares(g, block.rows, columns, 1 / static_cast<T>(width), {},
                               means.ratios + row);
         loops.add_column_squares(g, block.rows, {1, matrices.rows, columns},
                                  1 / static_cast<T>(matrices.rows),

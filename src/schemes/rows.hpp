@@ -54,7 +54,7 @@ void for_each_row_block(const Job &job, std::size_t begin, std::size_t count, co
 // g as the rule sees it: the caller's own memory if nothing is done to it, otherwise `buffer`.
 template <class T>
 const T *gradient_of(const Job &job, KernelArgs args, ChunkBuffer<T> &buffer) {
-  if (!args.coefficients->adjusts_gradient && args.grad_format == kFormatOf<T> &&
+  if ((args.coefficients->features & kAdjustsGradient) == 0 && args.grad_format == kFormatOf<T> &&
       reinterpret_cast<std::uintptr_t>(args.grads) % sizeof(T) == 0) {
     return static_cast<const T *>(args.grads);
   }

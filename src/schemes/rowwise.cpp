@@ -12,10 +12,11 @@ namespace {
 template <class T>
 void update_block(const Loops<T> &loops, const Job &job, const RowBlock &block, T *sums) {
   const std::size_t width = job.tensor->plan.matrices.columns;
+  const Dither<T> dither = dither_at<T>(job.cohort->coefficients.step);
   ChunkBuffer<T> buffer;
   for_each_chunk(0, width, [&](std::size_t column, std::size_t columns) {
     loops.add_row_squares(gradient_of(job, block.args(job, column, columns), buffer), block.rows,
-                          columns, 1 / static_cast<T>(width), sums);
+                          columns, 1 / static_cast<T>(width), dither, sums);
   });
   for_each_chunk(0, width, [&](std::size_t column, std::size_t columns) {
     loops.outer_product(sums, nullptr, {1, block.rows, columns}, 0, block.rows * columns,

@@ -28,6 +28,8 @@ struct Variant {
   static constexpr Master kHasMaster = TheMaster;
   static constexpr bool kRounds = Params != set_of(kFormatOf<T>) || StateBits != 32;
 
+  static constexpr unsigned kNoiseBits = (StateBits & 8) != 0 ? kCodeDrops : kBf16Drops;
+
   static constexpr FormatSet formats_of(const Slot &slot) {
     if (sizeof(T) == 8) return set_of(Format::f64);
     FormatSet set = 0;
@@ -44,17 +46,31 @@ struct Variant {
   }
 };
 
-template <class R, class Form, Pass ThePass,
+// In place of a fixed set of features: the loop tests for each.
+inline constexpr Features kAnyFeatures = ~0U;
+
+// The slots of a tensor whose options call for no others.
+template <class R>
+inline constexpr std::uint64_t kUsualSlots = [] {
+  std::uint64_t bits = 0;
+  for (std::size_t s = 0; s < R::slots.size(); ++s) {
+    if (R::slots[s].is_streamed() && R::slots[s].with == nullptr) bits |= std::uint64_t{1} << s;
+  }
+  return bits;
+}();
+
+template <class R, class Form, Pass ThePass, Features Fixed = kAnyFeatures,
           class Slots = std::make_index_sequence<R::slots.size()>>
 class Driver;
 
-template <class R, class Form, Pass ThePass, std::size_t... S>
+template <class R, class Form, Pass ThePass, Features Fixed, std::size_t... S>
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it lives in registers
-class Driver<R, Form, ThePass, std::index_sequence<S...>> {
+class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   using T = typename Form::Real;
   using V = Vec<T>;
   using Scalars = typename R::template Scalars<V>;
   using State = Element<V, sizeof...(S)>;
+  using Noise = BlockNoise<Form::kNoiseBits>;
   using Pending = std::array<PendingBlock, sizeof...(S)>;
   static constexpr std::size_t kScalars =
       std::is_empty_v<Scalars> ? 0 : sizeof(typename R::template Scalars<std::byte>);
@@ -62,7 +78,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   static constexpr std::size_t kFetchAhead = 1024 / sizeof(T);
 
  public:
-  [[gnu::flatten]] static void kernel(const KernelArgs &args) {
+  [[gnu::flatten, gnu::noinline]] static void kernel(const KernelArgs &args) {
     Pending pending;
     Driver driver(args, *args.storage, args.coefficients->in<T>(), pending);
     for (std::size_t k = 0; k < args.row_count; ++k) {
@@ -78,22 +94,29 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
          Pending &pending)
       : scalars_(broadcast(k, std::make_index_sequence<kScalars>{})),
         common_(k.common.template as<V>([](T x) { return V(x); })),
+        dither_(dither_at<T, V>(args.coefficients->step)),
         master_(static_cast<T *>(storage.arrays[kMaster].data)),
-        params_({args.params, storage.param_format},
-                has_master() ? Rounding::nearest : Rounding::stochastic),
+        params_({args.params, storage.param_format}),
         grads_(view_of(args.grads, args.grad_format)),
-        slots_{SlotStream<S>(storage.slot(S), Rounding::stochastic, &pending[S])...},
+        slots_{SlotStream<S>(storage.slot(S), &pending[S])...},
         average_(static_cast<T *>(storage.arrays[kAverage].data)),
         input_(static_cast<const T *>(args.input)),
         outputs_{static_cast<T *>(args.outputs[0]), static_cast<T *>(args.outputs[1])},
         present_(storage.present),
-        adjusts_gradient_(args.coefficients->adjusts_gradient),
-        couples_(k.common.coupled != 0),
-        shrinks_(k.common.shrink != 0) {}
+        features_(args.coefficients->features) {}
 
   template <std::size_t... I>
   static Scalars broadcast(const CoefficientsIn<T> &k, std::index_sequence<I...> /*indices*/) {
     return {V(k.rule[I])...};
+  }
+
+  // Whether the step has any of these.
+  [[nodiscard]] bool has(Features features) const {
+    return ((Fixed == kAnyFeatures ? features_ : Fixed) & features) != 0;
+  }
+
+  [[nodiscard]] std::uint64_t present() const {
+    return Fixed == kAnyFeatures ? present_ : kUsualSlots<R>;
   }
 
   [[nodiscard]] bool has_master() const {
@@ -105,7 +128,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   [[nodiscard]] bool has_slot() const {
     constexpr Slot slot = R::slots[I];
     if constexpr (!slot.is_streamed()) return false;
-    return !slot.is_optional() || (present_ >> I & 1U) != 0;
+    return !slot.is_optional() || (present() >> I & 1U) != 0;
   }
 
   // Calls body(stream, index) for each slot that the tensor has.
@@ -116,23 +139,23 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   }
 
   void sweep(const KernelArgs &args, std::size_t begin, std::size_t end) {
-    const auto visit = [&](std::size_t i, auto extent) {
-      if (kWrites && i + kFetchAhead < end) this->prefetch(i + kFetchAhead);
-      this->visit_vector(i, extent);
+    const auto visit = [&](std::size_t from, std::size_t to, const Noise &noise) {
+      for_each_vector<T>(from, to, [&](std::size_t i, auto extent) {
+        if (kWrites && i + kFetchAhead < end) this->prefetch(i + kFetchAhead);
+        this->visit_vector(i, extent, noise);
+      });
     };
 
     if constexpr (!Form::kRounds) {
-      for_each_vector<T>(begin, end, visit);
+      visit(begin, end, Noise(0));
     } else {
-      // Noise depends on the seed, the step, the tensor's name and the element's index alone.
+      // A hash depends on the seed, the step, the tensor's name and the block's index alone.
       const std::uint64_t key = combine(combine(args.storage->name_hash, args.coefficients->seed),
                                         args.coefficients->step);
       const std::size_t first_block = args.storage->first / kBlock;
       for_each_block(begin, end, [&](std::size_t block, std::size_t from, std::size_t to) {
-        const BlockNoise noise{key, first_block + block};
-        params_.open(block, noise.of_params());
-        for_each_slot([&](auto &slot, std::size_t s) { slot.open(block, noise.of_slot(s)); });
-        for_each_vector<T>(from, to, visit);
+        for_each_slot([&](auto &slot, std::size_t) { slot.open(block); });
+        visit(from, to, Noise(combine(key, first_block + block)));
         if (kWrites) for_each_slot([&](auto &slot, std::size_t) { slot.close(block, to - from); });
       });
     }
@@ -146,8 +169,8 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   }
 
   template <class Extent>
-  void visit_vector(std::size_t i, Extent extent) {
-    State e{load_weights(i, extent), V(0), V(0), {(void(S), V(0))...}, present_};
+  void visit_vector(std::size_t i, Extent extent, const Noise &noise) {
+    State e{load_weights(i, extent), V(0), V(0), {(void(S), V(0))...}, present(), dither_};
     for_each_slot([&](auto &slot, std::size_t s) { e.state[s] = slot.load(i, extent); });
     if constexpr (ThePass != Pass::evaluate) e.g = load_gradient(i - shift_, e.p, extent);
     if constexpr (R::Scheme::kSuppliesInput) {
@@ -155,9 +178,10 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     }
 
     if constexpr (ThePass == Pass::update) {
-      if (shrinks_) e.p = decayed(e.p, common_.shrink);
       apply_rule(e);
-      store(i, e, extent);
+      store(i, e, extent, noise.at(i));
+      if (has(kAverages)) [[unlikely]]
+        average(i, evaluate(e), extent);
     } else if constexpr (ThePass == Pass::terms) {
       const Terms<V> terms = R::terms(scalars_, e);
       terms[0].store(outputs_[0] + (i - shift_));
@@ -169,11 +193,25 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
 
   void apply_rule(State &e) const {
     if constexpr (std::is_void_v<decltype(R::update(scalars_, e))>) {
+      e.p = shrunk(e.p);
       R::update(scalars_, e);
     } else {
-      const Update<V> update = R::update(scalars_, e);
-      e.p = fnma(update.rate, update.direction, e.p);
+      Update<V> update = R::update(scalars_, e);  // GCC keeps a const one in memory
+      e.p = stepped(e.p, update.rate, update.direction);
     }
+    if constexpr (requires { R::follow(scalars_, e); }) R::follow(scalars_, e);
+  }
+
+  // A decay of 0 is skipped, since it would turn a weight of -Inf, as in a mask, into NaN.
+  [[nodiscard]] V shrunk(V p) const { return has(kShrinks) ? decayed(p, common_.shrink) : p; }
+
+  [[nodiscard]] V stepped(V p, V rate, V direction) const {
+    if (!has(kDithers)) [[likely]]
+      return fnma(rate, direction, shrunk(p));
+    // The decay and the step share one rounding.
+    const V change =
+        has(kShrinks) ? fnma(common_.shrink, p, dither_.inward_offset(p)) : dither_.offset(p);
+    return p + fnma(rate, direction, change);
   }
 
   // A master weight counts only while the parameter is its rounding, so an edit by the caller wins.
@@ -183,7 +221,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     if constexpr (Form::kHasMaster != Master::never) {
       if (has_master()) {
         const V master = V::load(master_ + i, extent);
-        return if_less(abs(params_.rounded(i, master) - p), V(FLT_MIN), master, p);
+        return if_less(abs(params_.rounded(master) - p), V(FLT_MIN), master, p);
       }
     }
     return p;
@@ -191,12 +229,12 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
 
   template <class Extent>
   [[nodiscard]] V load_gradient(std::size_t i, V p, Extent extent) const {
-    const V g = grads_.load(i, extent);
-    if (!adjusts_gradient_) [[likely]]
+    V g = grads_.load(i, extent);
+    if (!has(kAdjustsGradient)) [[likely]]
       return g;
-    const V scaled = g * common_.scale * common_.rescale;
-    const V clipped = min(common_.limit, max(-common_.limit, scaled));
-    return couples_ ? fma(common_.coupled, p, clipped) : clipped;
+    g = g * common_.scale;
+    if (has(kClamps)) g = min(common_.limit, max(-common_.limit, g * common_.rescale));
+    return has(kCouples) ? fma(common_.coupled, p, g) : g;
   }
 
   [[nodiscard]] V evaluate(const State &e) const {
@@ -204,17 +242,26 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
     return e.p;
   }
 
-  template <class Extent>
-  void store(std::size_t i, const State &e, Extent extent) {
-    params_.store(i, e.p, extent);
-    if (has_master()) e.p.store(master_ + i, extent);
-    for_each_slot([&](auto &slot, auto s) {
-      if constexpr (!R::slots[s].is_constant) slot.store(i, e.state[s], extent);
-    });
-    if (average_ != nullptr) [[unlikely]] {
-      const V kept = V::load(average_ + i, extent) * common_.average_keep;
-      fma(common_.average_rate, evaluate(e) - kept, kept).store(average_ + i, extent);
+  template <class Extent, class Rounding>
+  void store(std::size_t i, const State &e, Extent extent, Rounding rounding) {
+    if (has_master()) {
+      params_.store(i, e.p, extent, Nearest{});
+      e.p.store(master_ + i, extent);
+    } else if constexpr (Form::kRounds) {
+      params_.store(i, e.p, extent, rounding.mixed_with(e.g));
+    } else {
+      params_.store(i, e.p, extent, Nearest{});
     }
+    for_each_slot([&](auto &slot, auto s) {
+      if constexpr (!R::slots[s].is_constant) slot.store(i, e.state[s], extent, rounding);
+    });
+  }
+
+  template <class Extent>
+  void average(std::size_t i, V weights, Extent extent) {
+    if (has(kRestartsAverage)) return weights.store(average_ + i, extent);
+    const V before = V::load(average_ + i, extent);
+    dither_.add(before, common_.average_rate, weights - before).store(average_ + i, extent);
   }
 
   template <std::size_t I>
@@ -222,6 +269,7 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
 
   Scalars scalars_;
   Common<V> common_;
+  Dither<V> dither_;
   T *master_;
   Stream<T, Form::kParams> params_;
   Stream<T, Form::kGrads> grads_;
@@ -232,11 +280,22 @@ class Driver<R, Form, ThePass, std::index_sequence<S...>> {
   // From an element's place in the call to its place in the tensor, modulo 2^64.
   std::size_t shift_ = 0;
   std::uint64_t present_;
-  bool adjusts_gradient_;
-  // A decay of 0 is skipped, since it would turn a weight of -Inf, as in a mask, into NaN.
-  bool couples_;
-  bool shrinks_;
+  Features features_;
 };
+
+// Runs the loop that was compiled for exactly this step's features, if the rule asks for one.
+template <class R, class Form, std::size_t Path = 0>
+void update_by_fastest_path(const KernelArgs &args) {
+  // Loops that round are several times the size, so only the first is made.
+  if constexpr (Path == R::fast_paths.size() || (Form::kRounds && Path == 1)) {
+    Driver<R, Form, Pass::update>::kernel(args);
+  } else if (args.coefficients->features == R::fast_paths[Path] &&
+             args.storage->present == kUsualSlots<R>) {
+    Driver<R, Form, Pass::update, R::fast_paths[Path]>::kernel(args);
+  } else {
+    update_by_fastest_path<R, Form, Path + 1>(args);
+  }
+}
 
 }  // namespace
 }  // namespace optstep::OPTSTEP_ISA

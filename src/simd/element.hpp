@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "simd/dither.hpp"
+
 namespace optstep {
 
 // One vector of a tensor on its way through an update.
@@ -15,6 +17,7 @@ struct Element {
   V input;  // from the scheme, if it supplies one
   std::array<V, N> state;
   std::uint64_t present;
+  Dither<V> dither;  // for state that takes changes far smaller than itself
 
   // Whether an optional member of `state` exists.
   [[nodiscard]] bool has(const V &slot) const {

@@ -7,6 +7,8 @@
 #include <type_traits>
 
 #include "base/format.hpp"
+#include "simd/dither.hpp"
+#include "simd/features.hpp"
 
 namespace optstep {
 
@@ -35,13 +37,12 @@ struct Common {
   T coupled;
   T shrink;
   T average_rate;
-  T average_keep;  // 0 when the average restarts, otherwise 1
-  T lookback;      // for the rule's `evaluate`
+  T lookback;  // for the rule's `evaluate`
 
   template <class To, class Convert>
   [[nodiscard]] Common<To> as(Convert to) const {
-    return {to(scale),  to(rescale),      to(limit),        to(coupled),
-            to(shrink), to(average_rate), to(average_keep), to(lookback)};
+    return {to(scale),  to(rescale),      to(limit),   to(coupled),
+            to(shrink), to(average_rate), to(lookback)};
   }
 };
 
@@ -57,7 +58,7 @@ struct CoefficientsIn {
 struct Coefficients : InBoth<CoefficientsIn> {
   std::uint64_t seed;  // these two decide how stores round
   std::uint64_t step;
-  bool adjusts_gradient;  // whether scale, rescale, limit and coupled do anything
+  Features features;
 };
 
 // Places in a tensor's table of arrays. Slot s of its rule is at kFirstSlot + s.
@@ -125,7 +126,7 @@ struct Loops {
                     bool restart);
 
   // For `rows` whole rows: adds each row's sum of squares times `weight` to row_sums, saturating.
-  void (*add_row_squares)(const T *values, std::size_t rows, std::size_t width, T weight,
+  void (*add_row_squares)(const T *values, std::size_t rows, std::size_t width, T weight, Dither<T>,
                           T *row_sums);
   // Adds squares times `weight` to column_sums, which moves on by `stride` after each matrix.
   void (*add_column_squares)(const T *values, std::size_t rows, Matrices, T weight, T *column_sums,

@@ -17,7 +17,7 @@ template <class T>
 [[gnu::flatten]] void decode(const Array &array, std::size_t begin, std::size_t count, T *values) {
   Stream<T, kAllFormats<T>> stream(array);
   for_each_block(begin, begin + count, [&](std::size_t block, std::size_t from, std::size_t to) {
-    stream.open(block, 0);
+    stream.open(block);
     for_each_vector<T>(from, to, [&](std::size_t i, auto extent) {
       stream.load(i, extent).store(values + (i - begin), extent);
     });
@@ -28,10 +28,10 @@ template <class T>
 [[gnu::flatten]] void encode(const Array &array, std::size_t begin, std::size_t count,
                              const T *values) {
   PendingBlock pending;
-  Stream<T, kAllFormats<T>> stream(array, Rounding::nearest, &pending);
+  Stream<T, kAllFormats<T>> stream(array, &pending);
   for_each_block(begin, begin + count, [&](std::size_t block, std::size_t from, std::size_t to) {
     for_each_vector<T>(from, to, [&](std::size_t i, auto extent) {
-      stream.store(i, Vec<T>::load(values + (i - begin), extent), extent);
+      stream.store(i, Vec<T>::load(values + (i - begin), extent), extent, Nearest{});
     });
     stream.close(block, to - from);
   });
@@ -54,7 +54,7 @@ template <class T>
 
 template <class T>
 [[gnu::flatten]] void add_row_squares(const T *values, std::size_t rows, std::size_t width,
-                                      T weight, T *row_sums) {
+                                      T weight, Dither<T> dither, T *row_sums) {
   const PlainStream<T> stream(view_of(values, kFormatOf<T>));
   for (std::size_t row = 0, i = 0; row < rows; ++row, i += width) {
     T sum = 0;
@@ -64,6 +64,7 @@ template <class T>
       sum = sum_of(stream, i, i + width,
                    [&](Vec<T> x, Vec<T> s) { return fma(Vec<T>(weight) * x, x, s); });
     }
+    if (dither.units != 0) sum += dither.offset(row_sums[row]);
     row_sums[row] = saturated(row_sums[row] + sum);
   }
 }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <numbers>
 
 #include "simd/vector.hpp"
 
@@ -29,42 +30,68 @@ constexpr std::uint64_t combine(std::uint64_t hash, std::uint64_t x) {
   return mix(hash + (x + 1) * 0x9E3779B97F4A7C15U);
 }
 
-// The hashes from which one block's arrays draw their noise. Results depend on these numbers, so
-// they are fixed.
-struct BlockNoise {
-  static constexpr std::size_t kStreams = 5;
-  static constexpr std::size_t kOfParams = 4;
+template <unsigned Count>
+inline constexpr std::uint32_t kLowBits = ~0U >> (32 - Count);
 
-  std::uint64_t key;
-  std::uint64_t block;
-
-  [[nodiscard]] std::uint64_t of_params() const {
-    return combine(key, block * kStreams + kOfParams);
+// The two ways to round. Each gives the noise for a format that drops so many bits.
+struct Nearest {
+  // Ties go to even.
+  template <unsigned Drops>
+  [[nodiscard]] Bits noise(Vec<float> x) const {
+    return Bits(kLowBits<Drops - 1>) + ((x.bits_as<std::uint32_t>() >> Drops) & Bits(1));
   }
-  [[nodiscard]] std::uint64_t of_slot(std::size_t slot) const {
-    return slot < kOfParams ? combine(key, block * kStreams + slot) : combine(of_params(), slot);
+  [[nodiscard]] Bits noise_for_square(Vec<float> x) const { return noise<kCodeDrops>(x); }
+};
+
+template <unsigned Width>
+struct Stochastic {
+  Bits bits;  // the low Width of each are uniform, and the rest are 0
+  Bits lift;  // 0, or half a unit of an 8-bit code
+
+  template <unsigned Drops>
+  [[nodiscard]] Bits noise(Vec<float> /*x*/) const {
+    return Drops == Width ? bits : bits & Bits(kLowBits<Drops>);
+  }
+
+  // Steps divide by the root of a second moment, so under unbiased noise as coarse as an 8-bit
+  // code's they come out too large. The lift makes the odds about fair in the logarithm instead.
+  [[nodiscard]] Bits noise_for_square(Vec<float> x) const { return noise<kCodeDrops>(x) | lift; }
+
+  // Parameters outlive a step count, which a reset or a new handle takes back to 0. They would meet
+  // the same noise again, and those that it did not move the first time would never move. So their
+  // noise also depends on the gradient, whose bits the product spreads downwards.
+  [[nodiscard]] Stochastic<32> mixed_with(Vec<float> gradient) const {
+    return {bits ^ (gradient * Vec<float>(std::numbers::phi_v<float>)).bits_as<std::uint32_t>(),
+            lift};
   }
 };
 
-// An element's noise is its entry here XOR one hash of its block. The hash makes the noise uniform
-// and new at each step; the table makes it differ between neighbours.
-template <unsigned Drops>
-alignas(64) inline constexpr auto kNoiseTable = [] {
-  std::array<std::uint32_t, kBlock + kMaxLanes> table{};
-  for (std::size_t i = 0; i < table.size(); ++i) table[i] = combine(0, i) >> (64 - Drops);
-  return table;
-}();
+// An element's random bits are its entry in a table XOR one hash of its block. The hash makes them
+// uniform and new at each step; the table makes them differ between neighbours. They serve all of
+// the element's arrays, each of which is rounded without bias whatever the others do.
+template <unsigned Width>
+class BlockNoise {
+ public:
+  explicit BlockNoise(std::uint64_t hash)
+      : hash_(static_cast<std::uint32_t>(hash) & kLowBits<Width>),
+        lift_(hash < kLiftBelow ? 1U << (kCodeDrops - 1) : 0) {}
 
-template <unsigned Drops>
-inline Bits random_noise(std::size_t index, Bits block_hash) {
-  return Bits::load(&kNoiseTable<Drops>[index % kBlock]) ^ block_hash;
-}
+  [[nodiscard]] Stochastic<Width> at(std::size_t index) const {
+    return {Bits::load(&kTable[index % kBlock]) ^ hash_, lift_};
+  }
 
-// Ties go to even.
-template <unsigned Drops>
-inline Bits nearest_noise(Vec<float> x) {
-  return Bits((1U << (Drops - 1)) - 1) + ((x.bits_as<std::uint32_t>() >> Drops) & Bits(1));
-}
+ private:
+  // One time in ten, which is half of the mean gap between codes, relative to their size.
+  static constexpr std::uint64_t kLiftBelow = UINT64_MAX / 10;
+  alignas(64) static constexpr auto kTable = [] {
+    std::array<std::uint32_t, kBlock + kMaxLanes> table{};
+    for (std::size_t i = 0; i < table.size(); ++i) table[i] = combine(0, i) & kLowBits<Width>;
+    return table;
+  }();
+
+  Bits hash_;
+  Bits lift_;
+};
 
 inline Vec<float> from_upper_halves(Halves x) {
   return Bits(low_words(x), high_words(x)).bits_as<float>();

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "base/format.hpp"
 #include "platform/compiler.hpp"
@@ -32,28 +33,23 @@ template <class T>
 inline constexpr FormatSet kAllFormats =
     kCallerFormats<T> | (sizeof(T) == 8 ? 0 : set_of(Format::signed8, Format::unsigned8));
 
-enum class Rounding { nearest, stochastic };
 enum class Intent { read, write };
 
-// Rounded stores and the 8-bit formats work between open() and close() of each block.
+// The 8-bit formats work between open() and close() of each block.
 template <class T, FormatSet Possible>
 class Stream {
  public:
   using V = Vec<T>;
 
-  explicit Stream(const Array &array, Rounding rounding = Rounding::nearest,
-                  PendingBlock *pending = nullptr)
+  explicit Stream(const Array &array, PendingBlock *pending = nullptr)
       : data_(static_cast<std::byte *>(array.data)),
         bases_(array.bases),
         pending_(pending),
-        format_(array.format),
-        stochastic_(rounding == Rounding::stochastic) {}
+        format_(array.format) {}
 
-  void open(std::size_t block, std::uint64_t hash) {
+  void open(std::size_t block) {
     if constexpr (kIsNarrow) {
       if (is_bytes()) base_ = Halves(bases_[block]);
-      const unsigned drops = is_bytes() ? kCodeDrops : is(Format::f16) ? kFp16Drops : kBf16Drops;
-      block_hash_ = Bits(static_cast<std::uint32_t>(hash) & ((1U << drops) - 1));
     }
   }
 
@@ -77,15 +73,16 @@ class Stream {
     return V::load(data_ + sizeof(T) * i, extent);
   }
 
-  template <class Extent>
-  void store(std::size_t i, V x, Extent extent) const {
+  template <class Extent, class Rounding>
+  void store(std::size_t i, V x, Extent extent, Rounding rounding) const {
     if constexpr (kIsNarrow) {
       if (is(Format::bf16) || is(Format::f16)) {
-        return store_lanes(data_ + 2 * i, narrow(i, x), extent);
+        return store_lanes(data_ + 2 * i, narrow(x, rounding), extent);
       }
       if (is_bytes()) {
-        const Halves rounded = round_to_upper_halves(x, noise<kCodeDrops>(i, x));
-        return store_register(&pending_->halves[i % kBlock], rounded);
+        const Bits noise = is(Format::unsigned8) ? rounding.noise_for_square(x)
+                                                 : rounding.template noise<kCodeDrops>(x);
+        return store_register(&pending_->halves[i % kBlock], round_to_upper_halves(x, noise));
       }
     }
     x.store(data_ + sizeof(T) * i, extent);
@@ -100,8 +97,8 @@ class Stream {
     }
   }
 
-  // What a 16-bit stream would load after storing x.
-  [[nodiscard]] V rounded(std::size_t i, V x) const { return widen(narrow(i, x)); }
+  // What a 16-bit stream would load after storing x to nearest.
+  [[nodiscard]] V rounded(V x) const { return widen(narrow(x, Nearest{})); }
 
  private:
   static constexpr bool kIsNarrow = Possible != set_of(kFormatOf<T>);
@@ -111,32 +108,26 @@ class Stream {
   }
   [[nodiscard]] bool is_bytes() const { return is(Format::signed8) || is(Format::unsigned8); }
 
-  template <unsigned Drops>
-  [[nodiscard]] Bits noise(std::size_t i, V x) const {
-    return stochastic_ ? random_noise<Drops>(i, block_hash_) : nearest_noise<Drops>(x);
-  }
-
   [[nodiscard]] V widen(Halves x) const {
     return is(Format::f16) ? from_fp16_halves(x) : from_upper_halves(x);
   }
 
-  [[nodiscard]] Halves narrow(std::size_t i, V x) const {
+  template <class Rounding>
+  [[nodiscard]] Halves narrow(V x, Rounding rounding) const {
     // Noise would carry a NaN's full payload into the sign. Only a float gradient can bring one.
     if constexpr ((Possible & kCallerFormats<T>) == kCallerFormats<T>) {
       x = if_less(abs(x), V(INFINITY), x, x & Bits(0xFFC00000).bits_as<float>());
     }
-    if (!is(Format::f16)) return round_to_upper_halves(x, noise<kBf16Drops>(i, x));
-    return stochastic_ ? round_to_fp16(x, random_noise<kFp16Drops>(i, block_hash_))
-                       : nearest_fp16(x);
+    if (!is(Format::f16)) return round_to_upper_halves(x, rounding.template noise<kBf16Drops>(x));
+    if (std::is_same_v<Rounding, Nearest>) return nearest_fp16(x);
+    return round_to_fp16(x, rounding.template noise<kFp16Drops>(x));
   }
 
-  Bits block_hash_{0};
   Halves base_ = Halves(std::uint16_t{0});
   std::byte *data_;
   std::uint16_t *bases_;
   PendingBlock *pending_;
   Format format_;
-  bool stochastic_;
 };
 
 // Calls body(block, begin, end) for the part of each block that lies in [begin, end).

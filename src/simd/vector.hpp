@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <type_traits>
 
 #include "base/format.hpp"
@@ -47,6 +48,7 @@ template <class T>
 struct Vec {
   static constexpr std::size_t size = 2 * Register<T>::size;
   static_assert(kMaxLanes % size == 0);
+  static constexpr bool kFuses = kHasFma;
 
   Register<T> low;
   Register<T> high;
@@ -103,6 +105,9 @@ struct Vec {
             select(a.high < b.high, then.high, otherwise.high)};
   }
   friend Vec sign(Vec a) { return if_less(Vec(0), abs(a), copysign(Vec(1), a), Vec(0)); }
+
+  // The power of two at or below the size of a, with its sign.
+  friend Vec binade(Vec a) { return a & Vec(-std::numeric_limits<T>::infinity()); }
 
   friend Vec saturate(Vec a) { return min(Vec(kSaturated<T>), a); }
 };

@@ -42,13 +42,17 @@ void Cohort::prepare(const StepFacts &facts, NumbersAt after, Coefficients &out)
                          .coupled = decay.coupled,
                          .shrink = decay.shrink,
                          .average_rate = average_rate,
-                         .average_keep = average_rate == 1 ? 0.0 : 1.0,
+
                          .lookback = out.f64.common.lookback};
   out.f64.common = k.as<double>(std::identity());
   out.f32.common = k.as<float>(narrowed);
   out.seed = decision_->seed;
   out.step = facts.t;
-  out.adjusts_gradient = k.scale != 1 || k.rescale != 1 || k.limit <= DBL_MAX || k.coupled != 0;
+  out.features |= only_if(k.scale != 1, kScales) |
+                  only_if(k.rescale != 1 || k.limit <= DBL_MAX, kClamps) |
+                  only_if(k.coupled != 0, kCouples) | only_if(k.shrink != 0, kShrinks);
+  if (decision_->has_averages)
+    out.features |= kAverages | only_if(average_rate == 1, kRestartsAverage);
 }
 
 }  // namespace optstep

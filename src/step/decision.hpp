@@ -17,8 +17,8 @@ struct Decision {
         scale(unscale),
         limit(settings["clip_value"] == 0 ? std::numeric_limits<double>::infinity()
                                           : settings["clip_value"]),
-        is_averaging(settings.averages() &&
-                     static_cast<double>(taken) >= settings["average_start"]),
+        has_averages(settings.averages()),
+        is_averaging(has_averages && static_cast<double>(taken) >= settings["average_start"]),
         ema_rate(settings["swa"] != 0 ? 0 : 1 - settings["ema_decay"]) {
     const double clip_norm = settings["clip_norm"];
     if (clip_norm == 0 || stats == nullptr) return;
@@ -42,6 +42,7 @@ struct Decision {
   double scale;  // these three are as Common has them
   double rescale = 1;
   double limit;
+  bool has_averages;
   bool is_averaging;  // otherwise an average just follows the weights
   double ema_rate;    // 0 for the equal-weight average
 };

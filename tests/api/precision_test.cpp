@@ -44,8 +44,9 @@ TEST_P(PrecisionByRule, EachPairOfTypesRoundsTheFloatStep) {
         tensor.grad_type = grad_type;
       }
       Training narrow(model);
+      const bool has_master = rule().starts_with("schedule_free") && param_type != OPT_F32;
       for (int step = 0; step < 3; ++step) {
-        widen(narrow.params, wide.params);
+        if (step == 0 || !has_master) widen(narrow.params, wide.params);
         narrow.train(1);
         widen(narrow.grads, wide.grads);
         ASSERT_OK(wide.step());
@@ -53,7 +54,9 @@ TEST_P(PrecisionByRule, EachPairOfTypesRoundsTheFloatStep) {
                         ? same_bits(join(narrow.params), join(wide.params))
                         : within_one_unit(join(narrow.params), join(wide.params)));
       }
-      EXPECT_TRUE(same_bits(narrow.handle.state(1), wide.handle.state(1)));
+      State state = narrow.handle.state(1);
+      EXPECT_EQ(state.erase("master") == 1, has_master);
+      EXPECT_TRUE(same_bits(state, wide.handle.state(1)));
     }
   }
 }

@@ -264,6 +264,21 @@ TEST(Resume, TakesOneFlatBuffer) {
   EXPECT_EQ(flat[15], run.params(1)[0]);
 }
 
+TEST(Resume, RaisesAScheduleFreeBetaThatOnlyVersion1Accepted) {
+  const Model model = model_of("schedule_free_sgd");
+  Trainer run(model);
+  run.schedule("momentum", {{.curve = "linear", .steps = 4, .from = 0.01, .to = 1}}).train(2);
+  for (const auto &[saved, loaded] : {std::pair{"1e-300", 1e-3}, {"0.01", 0.00505}}) {
+    Document document(run.save());
+    document.metadata["optstep.version"] = "1";
+    document.set_field("optstep.group/all", "momentum", saved);
+    Trainer resumed(model);
+    ASSERT_OK(resumed.load(document.seal().bytes()));
+    EXPECT_DOUBLE_EQ(resumed.get("momentum"), loaded);
+    EXPECT_TRUE(same_bits(resumed.state(), run.state()));
+  }
+}
+
 // The file is never written again: every later library must load it.
 TEST(Resume, ReadsFormatVersion1) {
   const std::string path = CHECKPOINTS_DIR "/version1.safetensors";

@@ -52,6 +52,7 @@ def joined(tensors):
 def torch_arguments(options):
     """Our options as torch spells them: in pairs, and with a string for a choice."""
     arguments = dict(options)
+    arguments.pop("eps_before_correction", None)  # SparseAdam has no other way
     for name, parts in {
         "betas": ["beta1", "beta2"],
         "etas": ["eta_minus", "eta_plus"],
@@ -156,6 +157,7 @@ def torch_cases():
     yield by_torch("adamax", optim.Adamax, ADAM)
     for decoupled in False, True:
         options = ADAM | {"decoupled_weight_decay": decoupled}
+        yield by_torch("adam", optim.Adam, options)
         yield by_torch("nadam", optim.NAdam, options | {"momentum_decay": 0.5})
         yield by_torch("radam", optim.RAdam, options)
     rprop = {"eta_minus": 0.7, "eta_plus": 1.5, "step_size_min": 0.04, "step_size_max": 0.2}
@@ -172,8 +174,7 @@ def torch_cases():
     table = [[6, 4]]
     yield by_torch("sgd", optim.SGD, {"lr": 0.05}, table, sparse=True)
     yield by_torch("adagrad", optim.Adagrad, adagrad, table, sparse=True)
-    # SparseAdam adds eps before the bias correction, so the two agree only where eps is nothing.
-    options = {"lr": 0.05, "beta1": 0.7, "beta2": 0.85, "eps": 1e-16}
+    options = {"lr": 0.05, "beta1": 0.7, "beta2": 0.85, "eps": 0.01, "eps_before_correction": True}
     yield by_torch("adam", optim.SparseAdam, options, table, sparse=True)
 
 

@@ -12,6 +12,7 @@ namespace optstep::test {
 namespace {
 
 // Rounding errors allowed for, in units of the arithmetic's epsilon times the size of the result.
+// A longer run is allowed one for each step.
 constexpr double kRoundings = 16;
 
 Vec to_vec(const Array &array) { return {array.values().data(), array.size()}; }
@@ -84,7 +85,7 @@ std::vector<Variable> run_reference(const Scenario &scenario) {
 
 void expect_agreement(const Scenario &scenario, size_t index, const Variable &x,
                       const State &actual) {
-  const double unit = kRoundings * x.epsilon();
+  const double unit = std::max<double>(kRoundings, scenario.steps) * x.epsilon();
   const double distance = largest(x.p - to_vec(first_params(scenario, index)));
   const double stored = scenario.steps * x.epsilon();  // rounding to the buffer, step after step
   // radam's rho is a difference of numbers near 2000, so even in double it is only good to 4e-13,

@@ -94,23 +94,30 @@ void adadelta(const Settings &o, Variable &x) {
   x.p -= o["lr"] * d;
 }
 
-template <auto Decay>
 void adam(const Settings &o, Variable &x) {
-  Decay(o, x);
+  (o.on("decoupled_weight_decay") ? decay_decoupled : decay_coupled)(o, x);
   Vec &m = x.slot("exp_avg");
   average(m, o["beta1"] * std::pow(o["beta1_decay"], x.t - 1), x.g);
   average(x.slot("exp_avg_sq"), o["beta2"], x.g * x.g);
   Vec s = x.slot("exp_avg_sq");
   if (o.on("amsgrad")) s = x.slot("max_exp_avg_sq") = maximum(x.slot("max_exp_avg_sq"), s);
-  x.p -= o["lr"] * (m / correction(o["beta1"], x.t)) /
-         (sqrt(s / correction(o["beta2"], x.t)) + o["eps"]);
+  const double bias = correction(o["beta2"], x.t);
+  const Vec denominator = o.on("eps_before_correction")
+                              ? Vec((sqrt(s) + o["eps"]) / std::sqrt(bias))
+                              : Vec(sqrt(s / bias) + o["eps"]);
+  x.p -= o["lr"] * (m / correction(o["beta1"], x.t)) / denominator;
 }
 
-Options adam_defaults(double weight_decay) {
-  return {{"lr", 1e-3},      {"weight_decay", weight_decay},
-          {"beta1", 0.9},    {"beta2", 0.999},
-          {"eps", 1e-8},     {"amsgrad", 0},
-          {"beta1_decay", 1}};
+Options adam_defaults(double weight_decay, double decoupled) {
+  return {{"lr", 1e-3},
+          {"weight_decay", weight_decay},
+          {"beta1", 0.9},
+          {"beta2", 0.999},
+          {"eps", 1e-8},
+          {"amsgrad", 0},
+          {"beta1_decay", 1},
+          {"decoupled_weight_decay", decoupled},
+          {"eps_before_correction", 0}};
 }
 
 }  // namespace
@@ -120,8 +127,19 @@ std::vector<Reference> classical_references() {
   const Move decay{{"weight_decay", 0.2}};
   const Move eps{{"eps", 0.01}};
   const Move mu{{"momentum", 0.7}};
-  const std::vector<Move> adam_moves = {
-      lr, decay, eps, {{"beta1", 0.7}}, {{"beta2", 0.8}}, {{"amsgrad", 1}}, {{"beta1_decay", 0.9}}};
+  const auto adam_moves = [&](double decoupled) -> std::vector<Move> {
+    return {lr,
+            decay,
+            eps,
+            {{"beta1", 0.7}},
+            {{"beta2", 0.8}},
+            {{"amsgrad", 1}},
+            {{"beta1_decay", 0.9}},
+            {.option = {"decoupled_weight_decay", decoupled},
+             .context = {decay.option},
+             .combines = false},
+            {{"eps_before_correction", 1}, {eps.option}}};
+  };
   const Options momentum_defaults = {{"lr", 1e-2}, {"weight_decay", 0}, {"momentum", 0.9}};
   return {
       {"sgd",
@@ -167,8 +185,8 @@ std::vector<Reference> classical_references() {
        each<adadelta>,
        {{"lr", 1}, {"weight_decay", 0}, {"rho", 0.9}, {"eps", 1e-6}},
        {lr, decay, eps, {{"rho", 0.7}}}},
-      {"adam", each<adam<decay_coupled>>, adam_defaults(0), adam_moves},
-      {"adamw", each<adam<decay_decoupled>>, adam_defaults(1e-2), adam_moves},
+      {"adam", each<adam>, adam_defaults(0, 0), adam_moves(1)},
+      {"adamw", each<adam>, adam_defaults(1e-2, 1), adam_moves(0)},
   };
 }
 

@@ -92,22 +92,20 @@ void ademamix(const Settings &o, Variable &x) {
 }
 
 // The paper's three sequences: z descends, x averages z, and p = (1 - beta) z + beta x.
-Vec schedule_free_x(double beta, Variable &x) {
-  return (x.p - (1 - beta) * x.slot("z", x.p)) / beta;
-}
-
 void schedule_free(const Settings &o, Variable &x, double beta, const Vec &direction) {
   const double lr = o["lr"] * std::min(1.0, x.t / std::max(1.0, o["warmup_steps"]));
   double &largest_lr = x.number("lr_max");
   largest_lr = std::max(largest_lr, lr);
   const double weight = std::pow(x.t, o["r"]) * std::pow(largest_lr, o["weight_lr_power"]);
   const double total = x.number("weight_sum") += weight;
-  Vec mean = schedule_free_x(beta, x);
-  Vec &z = x.slot("z");
+  Vec &mean = x.hidden("x", x.p);
+  Vec &z = x.slot("z", x.p);
   z -= lr * (direction + o["weight_decay"] * x.p);
   average(mean, total > 0 ? 1 - weight / total : 1, z);
   x.p = (1 - beta) * z + beta * mean;
 }
+
+Vec schedule_free_x(const Settings & /*o*/, Variable &x) { return x.scratch.at("x"); }
 
 void schedule_free_sgd(const Settings &o, Variable &x) { schedule_free(o, x, o["momentum"], x.g); }
 
@@ -197,7 +195,7 @@ std::vector<Reference> elementwise_references() {
         {"r", 0},
         {"weight_lr_power", 2}},
        {lr, decay, beta1, beta2, eps, warmup, r, lr_power},
-       [](const Settings &o, Variable &x) { return schedule_free_x(o["beta1"], x); }},
+       schedule_free_x},
       {"schedule_free_sgd",
        each<schedule_free_sgd>,
        {{"lr", 1},
@@ -207,7 +205,7 @@ std::vector<Reference> elementwise_references() {
         {"r", 0},
         {"weight_lr_power", 2}},
        {lr, decay, {{"momentum", 0.7}}, warmup, r, lr_power},
-       [](const Settings &o, Variable &x) { return schedule_free_x(o["momentum"], x); }},
+       schedule_free_x},
   };
 }
 
