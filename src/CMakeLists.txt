@@ -101,6 +101,7 @@ add_library(optstep_core OBJECT
   step/cohort.cpp
   step/grad_stats.cpp
   step/measure.cpp
+  step/parts.cpp
   step/sparse_rows.cpp
   step/stepper.cpp
   step/updater.cpp)

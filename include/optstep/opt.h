@@ -111,7 +111,7 @@ OPT_API opt_status opt_get(const opt_optimizer *opt, const char *name, double *v
 
 /* Writes the weights to evaluate or ship: theta for `nag`, x for the Schedule-Free
  * rules, otherwise a copy; with `ema_decay` or `swa`, the average of those over the
- * tensor's own steps. `out` may be `params`, though training cannot go on from there. */
+ * handle's steps. `out` may be `params`, though training cannot go on from there. */
 OPT_API opt_status opt_eval_params(const opt_optimizer *opt, const float *params, float *out,
                                    size_t n, opt_error *error);
 
@@ -389,7 +389,7 @@ enum {
   /* Take the tensors' state alone, and their parameters if asked for. The handle
    * keeps its options, schedules, step count and notes. */
   OPT_LOAD_STATE_ONLY = 1,
-  /* Take the tensors whose name, shape and rule match, which may be none. The rest
+  /* Take the tensors whose name, shape and rule match; there must be one. The rest
    * keep what state the loaded options still use. Without this flag, any difference
    * is an error. */
   OPT_LOAD_MATCHING = 2

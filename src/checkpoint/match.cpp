@@ -1,5 +1,6 @@
 #include "checkpoint/match.hpp"
 
+#include <algorithm>
 #include <map>
 #include <string_view>
 
@@ -60,6 +61,17 @@ Match match(const Model &model, const Manifest &manifest, LoadMode mode) {
     return contrast("the group", Quoted{saved_group.name}, Quoted{group.name()});
   };
   Match pairs{pair_up("tensor", model.tensors(), manifest.tensors, mode.is_matching, difference)};
+  if (std::ranges::count(pairs.tensors, nullptr) == std::ssize(pairs.tensors)) {
+    const TensorSpec &own = model.tensors().front();
+    const auto namesake = std::ranges::find(manifest.tensors, own.name, &TensorRecord::name);
+    if (namesake != manifest.tensors.end()) {
+      fail(Status::mismatch, "no tensor matches: ", Quoted{own.name}, " ",
+           difference(own, *namesake));
+    }
+    fail(Status::mismatch, "no tensor matches: the handle has names such as ", Quoted{own.name},
+         ", and the checkpoint ",
+         manifest.tensors.empty() ? "none" : concatenate(Quoted{manifest.tensors.front().name}));
+  }
   if (!mode.is_state_only) {
     pairs.groups =
         pair_up("group", model.groups(), manifest.groups, mode.is_matching, rule_difference);

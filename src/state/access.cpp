@@ -66,7 +66,10 @@ Layout list_state(const Model &model, const Store &store, std::size_t tensor) {
   Layout listed;
   for (const bool numbers : {true, false}) {
     for (const auto &[entry, state] : all) {
-      if (entry.is_number() == numbers && state.is_filled(entry)) listed.push_back(entry);
+      const bool holds_value = entry.is_number()
+                                   ? entry.index != kAverageLag || state.numbers[kAverageLag] != 0
+                                   : state.is_filled(entry);
+      if (entry.is_number() == numbers && holds_value) listed.push_back(entry);
     }
   }
   return listed;

@@ -86,8 +86,10 @@ Layout layout_of(const TensorSpec &tensor, const Group &group, Extras extras, Sl
   layout.reserve(most_entries(group.rule()));
   layout.push_back({.name = "step", .index = kStep, .range = kCount});
   add_numbers(layout, group, Owner::tensor);
-  if (extras.average)
+  if (extras.average) {
     layout.push_back({.name = "average_count", .index = kAverageCount, .range = kCount});
+    layout.push_back({.name = "average_lag", .index = kAverageLag, .range = kUpToOne});
+  }
   const auto numbers = std::ssize(layout);
 
   std::uint64_t copies = 0;

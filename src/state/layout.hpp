@@ -16,7 +16,8 @@ namespace optstep {
 enum NumberIndex : std::size_t {
   kStep,
   kAverageCount,
-  kUnfilled,  // a bit, by ArrayIndex, for each copy of the weights that is yet to be taken
+  kAverageLag,  // the present weights' share of the average, which its array has yet to take in
+  kUnfilled,    // a bit, by ArrayIndex, for each copy of the weights that is yet to be taken
   kFirstNumber
 };
 
@@ -85,6 +86,7 @@ struct StateRef {
   [[nodiscard]] std::uint64_t unfilled() const {
     return static_cast<std::int64_t>(numbers[kUnfilled]);
   }
+  [[nodiscard]] bool is_unfilled(ArrayIndex array) const { return (unfilled() >> array & 1U) != 0; }
   void set_unfilled(std::uint64_t bits) const { numbers[kUnfilled] = static_cast<double>(bits); }
   [[nodiscard]] bool is_filled(const StateEntry &entry) const {
     return (unfilled() & entry.unfilled_bit()) == 0;

@@ -153,7 +153,7 @@ void Store::forget_weights(const Model &model, std::size_t tensor) noexcept {
     // Master weights follow an edited element by themselves.
     if (entry.index != kMaster) state.set_unfilled(state.unfilled() | entry.unfilled_bit());
   }
-  state.numbers[kAverageCount] = 0;
+  state.numbers[kAverageCount] = state.numbers[kAverageLag] = 0;
   if (model.group_of(tensor).rule().has_history) reset_group(model, tensors_[tensor].group);
 }
 

@@ -8,10 +8,6 @@
 namespace optstep {
 namespace {
 
-bool is_unfilled(const Tensor &tensor, ArrayIndex array) {
-  return (tensor.state().unfilled() >> array & 1U) != 0;
-}
-
 // Whether the rule has moved p away from the point to evaluate.
 bool looks_back(const Tensor &tensor, const RuleInfo &rule) {
   return rule.lookback != nullptr && tensor.state().unfilled() >> kFirstSlot == 0;
@@ -34,36 +30,62 @@ void point_of(const Tensor &tensor, const RuleInfo &rule, const Array &params, s
                            .outputs = {out}});
 }
 
+// A chunk of the average as it would be had it followed the weights while they stood still.
+template <class T>
+void caught_up(const Kernels &kernels, const Tensor &tensor, const RuleInfo &rule,
+               const Array &params, std::size_t begin, std::size_t count, T *out) {
+  const auto lag = static_cast<T>(tensor.state().numbers[kAverageLag]);
+  ChunkBuffer<T> point;
+  point_of(tensor, rule, params, begin, count, point.data());
+  kernels.in<T>().decode(tensor.state().arrays[kAverage], begin, count, out);
+  kernels.in<T>().move_mean(out, point.data(), kFormatOf<T>, count, 1, lag, lag == 1);
+}
+
+// Writes a range of the weights to evaluate, computing each chunk.
+void compute_weights(const Kernels &kernels, const Tensor &tensor, const RuleInfo &rule,
+                     const Array &params, bool is_averaged, const Array &out, std::size_t begin,
+                     std::size_t count) {
+  in_arithmetic_of(params.format, [&]<class T>(T) {
+    ChunkBuffer<T> weights;
+    for_each_chunk(begin, begin + count, [&](std::size_t first, std::size_t length) {
+      if (is_averaged) {
+        caught_up(kernels, tensor, rule, params, first, length, weights.data());
+      } else {
+        point_of(tensor, rule, params, first, length, weights.data());
+      }
+      kernels.in<T>().encode(out, first, length, weights.data());
+    });
+  });
+}
+
 }  // namespace
 
-void fill_copies(const Kernels &kernels, const Team &team, const Tensor &tensor,
-                 const void *params) noexcept {
+void refresh_copies(const Kernels &kernels, const Team &team, const Tensor &tensor,
+                    const RuleInfo &rule, const void *params) noexcept {
   const StateRef &state = tensor.state();
+  const Array from = view_of(params, tensor.param_format);
   team.share_chunks(tensor.size, [&](std::size_t begin, std::size_t count) {
+    if (state.numbers[kAverageLag] != 0)
+      compute_weights(kernels, tensor, rule, from, true, state.arrays[kAverage], begin, count);
     for (std::uint64_t bits = state.unfilled(); bits != 0; bits &= bits - 1) {
-      convert(kernels, view_of(params, tensor.param_format), state.arrays[std::countr_zero(bits)],
-              begin, count);
+      convert(kernels, from, state.arrays[std::countr_zero(bits)], begin, count);
     }
   });
+  state.numbers[kAverageLag] = 0;
   state.set_unfilled(0);
 }
 
 void evaluate(const Kernels &kernels, const Team &team, const Tensor &tensor, const RuleInfo &rule,
               const void *params, void *out) noexcept {
+  const StateRef &state = tensor.state();
   const Array from = view_of(params, tensor.param_format);
   const Array to{out, tensor.param_format};
-  const Array &average = tensor.state().arrays[kAverage];
-  const bool is_averaged = average.data != nullptr && !is_unfilled(tensor, kAverage);
+  const bool is_averaged = state.arrays[kAverage].data != nullptr && !state.is_unfilled(kAverage);
+  const bool is_at_hand = is_averaged ? state.numbers[kAverageLag] == 0 : !looks_back(tensor, rule);
   team.share_chunks(tensor.size, [&](std::size_t begin, std::size_t count) {
-    if (is_averaged) return convert(kernels, average, to, begin, count);
-    if (!looks_back(tensor, rule)) return convert(kernels, from, to, begin, count);
-    in_arithmetic_of(from.format, [&]<class T>(T) {
-      ChunkBuffer<T> point;
-      for_each_chunk(begin, begin + count, [&](std::size_t first, std::size_t length) {
-        point_of(tensor, rule, from, first, length, point.data());
-        kernels.in<T>().encode(to, first, length, point.data());
-      });
-    });
+    if (is_at_hand)
+      return convert(kernels, is_averaged ? state.arrays[kAverage] : from, to, begin, count);
+    compute_weights(kernels, tensor, rule, from, is_averaged, to, begin, count);
   });
 }
 

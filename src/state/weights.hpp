@@ -7,9 +7,10 @@
 
 namespace optstep {
 
-// Starts the tensor's unfilled copies of the weights from the parameters.
-void fill_copies(const Kernels &kernels, const Team &team, const Tensor &tensor,
-                 const void *params) noexcept;
+// Before a tensor moves: starts its unfilled copies of the weights from the parameters, and brings
+// its average up to date with the steps in which it stood still.
+void refresh_copies(const Kernels &kernels, const Team &team, const Tensor &tensor,
+                    const RuleInfo &rule, const void *params) noexcept;
 
 // Writes the weights to evaluate or ship. `out` has the parameters' type, and may be `params`.
 void evaluate(const Kernels &kernels, const Team &team, const Tensor &tensor, const RuleInfo &rule,

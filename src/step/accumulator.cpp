@@ -21,15 +21,11 @@ void Accumulator::add(const Context &context, const JobList &piece, double piece
     move(job.index, &job, begin, count);
   });
 
-  auto job = piece.jobs.begin();
-  for (std::size_t index = 0; index < touched.size(); ++index) {
-    if (job != piece.jobs.end() && job->index == index) {
-      touched[index] = true;
-      ++job;
-    } else if (has(index)) {
+  for_each_tensor_without_job(touched.size(), piece, [&](std::size_t index) {
+    if (has(index))
       move(index, nullptr, 0, context.tensors[index].size);  // a missing gradient is zero
-    }
-  }
+  });
+  for (const Job &job : piece.jobs) touched[job.index] = true;
 }
 
 }  // namespace optstep

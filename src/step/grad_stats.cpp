@@ -1,5 +1,6 @@
 #include "step/grad_stats.hpp"
 
+#include <cfloat>
 #include <cmath>
 #include <string>
 
@@ -13,10 +14,18 @@ double scaled_norm(const GradStats &stats) {
 
 }  // namespace
 
+Fault::Kind Fault::kind_of(double value, double unscale, Format format) {
+  const double largest = format == Format::f64 ? DBL_MAX : FLT_MAX;
+  const double size = std::abs(value * unscale);
+  if (!std::isfinite(value)) return Kind::nonfinite;
+  if (size > largest) return Kind::overflows_unscaled;
+  return size * size > largest ? Kind::square_overflows : Kind::none;
+}
+
 void Fault::raise(const Model &model) const {
   const std::string where =
-      concatenate("the gradient of tensor ", Quoted{model.tensors()[tensor].name}, " at index ",
-                  element, " is ");
+      concatenate("the gradient of tensor ", Quoted{model.tensors()[tensor].name},
+                  is_norm ? " has the norm " : concatenate(" at index ", element, " is "));
   if (std::isnan(value)) fail(Status::nonfinite, where, "NaN");
   if (std::isinf(value)) {
     fail(Status::nonfinite, where, value < 0 ? "-Inf" : "Inf",

@@ -20,8 +20,10 @@ struct Fault {
   std::size_t tensor = 0;
   std::size_t element = 0;
   double value = 0;
-  bool is_sum = false;  // of duplicate sparse rows
+  bool is_sum = false;   // of duplicate sparse rows
+  bool is_norm = false;  // `value` is the norm of the tensor, standing in for its elements
 
+  static Kind kind_of(double value, double unscale, Format format);
   [[noreturn]] void raise(const Model &model) const;
 };
 

@@ -65,6 +65,20 @@ struct JobList {
   }
 };
 
+// For a list in the order of the tensors.
+template <class Visit>
+void for_each_tensor_without_job(std::size_t tensors, const JobList &list, const Visit &visit) {
+  if (list.jobs.size() == tensors) return;
+  auto job = list.jobs.begin();
+  for (std::size_t index = 0; index < tensors; ++index) {
+    if (job != list.jobs.end() && job->index == index) {
+      ++job;
+    } else {
+      visit(index);
+    }
+  }
+}
+
 // Shares the jobs' elements among the team and calls work(job, begin, count) on each piece. Pieces
 // are cut between chunks, so no result depends on the number of threads.
 template <class Work>

@@ -1,7 +1,6 @@
 #include "step/measure.hpp"
 
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "base/chunk.hpp"
@@ -17,15 +16,6 @@ constexpr double kSafeF64 = 0x1p960;
 bool is_safe(double squares, double unscale, Format format) {
   return squares < kSafeF64 &&
          squares * unscale * unscale < (format == Format::f64 ? kSafeF64 : kSafeF32);
-}
-
-template <class T>
-Fault::Kind fault_of(double g, double unscale) {
-  const double size = std::abs(g * unscale);
-  if (!std::isfinite(g)) return Fault::Kind::nonfinite;
-  if (size > std::numeric_limits<T>::max()) return Fault::Kind::overflows_unscaled;
-  return size * size > std::numeric_limits<T>::max() ? Fault::Kind::square_overflows
-                                                     : Fault::Kind::none;
 }
 
 std::size_t element_of(const Job &job, std::size_t position) {
@@ -56,7 +46,8 @@ double squares_of(const Job &job) {
         const double scaled = is_huge ? g * GradStats::kHugeScale : 0;
         stats.add({0,
                    scaled * scaled,
-                   {fault_of<T>(g, unscale), job.index, element_of(job, begin + i), g}});
+                   {Fault::kind_of(g, unscale, job.grad_format), job.index,
+                    element_of(job, begin + i), g}});
       }
     });
   });

@@ -1,7 +1,6 @@
 // What is known so far of a step that is taken in parts.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -22,41 +21,34 @@ class Parts {
   }
   [[nodiscard]] bool is_updated(std::size_t tensor) const { return parts_[tensor].is_updated; }
 
-  // Empty if the caller left measuring out. Tensors are added in their own order, as a whole step
-  // adds them, whatever the order in which they were measured.
-  [[nodiscard]] std::optional<GradStats> total() const {
-    if (!has_measured_) return std::nullopt;
-    GradStats total;
-    for (const Part &part : parts_) {
-      if (part.stats) total.add(*part.stats);
-    }
-    return total;
-  }
+  // These two are empty if the caller left measuring out. `total` adds the tensors in their own
+  // order, as a whole step does, and finds their faults under the loss scale that is now in force.
+  [[nodiscard]] std::optional<GradStats> total(const Model &model, double unscale) const;
+  // It takes no time, and has the norm of `total` once every tensor is measured or the step
+  // decided.
+  [[nodiscard]] const std::optional<GradStats> &so_far() const { return so_far_; }
 
   // `stats` is empty for a tensor that stands still.
-  void record(std::size_t tensor, const std::optional<GradStats> &stats) {
-    parts_[tensor].stats = stats;
-    phase_ = Phase::measuring;
-    has_measured_ = true;
+  void record(const Model &model, std::size_t tensor, const std::optional<GradStats> &stats,
+              double unscale);
+  void decide(bool is_taken, const std::optional<GradStats> &total) {
+    phase_ = is_taken ? Phase::updating : Phase::skipping;
+    so_far_ = total;
   }
-  void decide(bool is_taken) { phase_ = is_taken ? Phase::updating : Phase::skipping; }
   void mark_updated(std::size_t tensor) { parts_[tensor].is_updated = true; }
-
-  void close() noexcept {
-    if (phase_ != Phase::closed) std::ranges::fill(parts_, Part{});
-    phase_ = Phase::closed;
-    has_measured_ = false;
-  }
+  void close() noexcept;
 
  private:
   struct Part {
     std::optional<GradStats> stats;
+    double unscale = 0;  // under which it was measured; 0 until then
     bool is_updated = false;
   };
 
   Phase phase_ = Phase::closed;
-  bool has_measured_ = false;
   std::vector<Part> parts_;
+  std::size_t recorded_ = 0;
+  std::optional<GradStats> so_far_;
 };
 
 }  // namespace optstep

@@ -78,6 +78,10 @@ void Stepper::step(const Context &context, const BufferList &buffers) {
   const GradStats stats = measures ? measure_gradient(context, jobs.all, unscale()) : GradStats{};
   const bool is_taken = decide(context, measures ? &stats : nullptr);
   if (is_taken) updater_.update(context, jobs.by_scheme);
+  if (is_taken && context.settings.averages()) {
+    for_each_tensor_without_job(context.tensors.size(), jobs.all,
+                                [&](std::size_t i) { updater_.pass_over(context, i); });
+  }
   commit(context, is_taken, measures ? &stats : nullptr);
 }
 
@@ -112,7 +116,7 @@ void Stepper::discard(const Context &context) {
   require_no_updates("discard");
   // A caller who discards every step with an infinite norm must not keep the scale that causes it.
   if (scales_dynamically(context)) {
-    const std::optional<GradStats> stats = parts_.total();
+    const std::optional<GradStats> stats = parts_.total(context.model, unscale());
     if (progress_.accumulator.overflowed || stops_step(context, pointer_to(stats)))
       commit(context, false, pointer_to(stats));
   }
@@ -132,7 +136,8 @@ void Stepper::measure(const Context &context, std::size_t tensor, const Buffers 
   // The caller may yet choose to clip, so the decision is left to weigh lesser faults.
   if (stops(context, stats.fault, Fault::Kind::nonfinite))
     refuse_unless_dynamic(context, stats.fault);
-  parts_.record(tensor, list.jobs.empty() ? std::nullopt : std::optional(stats));
+  parts_.record(context.model, tensor, list.jobs.empty() ? std::nullopt : std::optional(stats),
+                unscale());
 }
 
 void Stepper::update(const Context &context, std::size_t tensor, const Buffers &buffers) {
@@ -155,13 +160,20 @@ void Stepper::finish(const Context &context) {
     fail(Status::sequence, "there is no step to finish: nothing has been measured or updated");
   }
   decide_parts(context);
-  commit(context, parts_.phase() == Parts::Phase::updating, pointer_to(parts_.total()));
+  const bool is_taken = parts_.phase() == Parts::Phase::updating;
+  if (is_taken && context.settings.averages()) {
+    for (std::size_t i = 0; i < context.tensors.size(); ++i) {
+      if (!parts_.is_updated(i)) updater_.pass_over(context, i);
+    }
+  }
+  commit(context, is_taken, pointer_to(parts_.so_far()));
   parts_.close();
 }
 
 void Stepper::decide_parts(const Context &context) {
-  if (parts_.phase() <= Parts::Phase::measuring)
-    parts_.decide(decide(context, pointer_to(parts_.total())));
+  if (parts_.phase() > Parts::Phase::measuring) return;
+  const std::optional<GradStats> total = parts_.total(context.model, unscale());
+  parts_.decide(decide(context, pointer_to(total)), total);
 }
 
 void Stepper::require_separable(const Model &model) const {
@@ -195,7 +207,7 @@ double Stepper::norm_of(const GradStats *stats) const {
 
 double Stepper::grad_norm() const {
   return parts_.phase() == Parts::Phase::closed ? progress_.grad_norm
-                                                : norm_of(pointer_to(parts_.total()));
+                                                : norm_of(pointer_to(parts_.so_far()));
 }
 
 bool Stepper::skipped() const {

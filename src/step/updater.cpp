@@ -41,12 +41,22 @@ inline void Updater::join_cohort(const Context &context, Job &job) {
 void Updater::update(const Context &context, std::span<const JobList> lists) {
   for (const JobList &list : lists) {
     for (Job &job : list.jobs) {
-      if (job.numbers[kUnfilled] != 0) [[unlikely]]
-        fill_copies(context.kernels, context.team, *job.tensor, job.params);
+      if (job.numbers[kUnfilled] != 0 || job.numbers[kAverageLag] != 0) [[unlikely]]
+        refresh_copies(context.kernels, context.team, *job.tensor,
+                       context.model.groups()[job.group].rule(), job.params);
       join_cohort(context, job);
     }
     list.jobs.front().tensor->plan.scheme->update(context, list);
   }
+}
+
+// Its parameters need not be at hand, so only their share of the average is kept.
+void Updater::pass_over(const Context &context, std::size_t tensor) const noexcept {
+  const StateRef &state = context.tensors[tensor].state();
+  double &count = state.numbers[kAverageCount];
+  double &lag = state.numbers[kAverageLag];
+  count = decision_->next_average_count(count);
+  if (!state.is_unfilled(kAverage)) lag += decision_->average_rate(count) * (1 - lag);
 }
 
 }  // namespace optstep

@@ -22,6 +22,9 @@ class Updater {
   // several calls.
   void update(const Context &context, std::span<const JobList> lists);
 
+  // Counts the step in the average of a tensor that stands still.
+  void pass_over(const Context &context, std::size_t tensor) const noexcept;
+
  private:
   struct GroupStep {
     Cohort *latest;

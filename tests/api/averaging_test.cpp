@@ -65,6 +65,42 @@ TEST_P(Averaging, OfSixteenBitWeightsDoesNotStall) {
   EXPECT_NEAR(handle.eval(params)[0], 2 - std::pow(0.999, 1000), 0x1p-7);
 }
 
+// The first tensor stands still in steps 1, 2, 5 and 6, and in all after the seventh.
+TEST_P(AveragingByRule, GoesOnWhileATensorStandsStill) {
+  for (const opt_option &kind : {opt_option{"ema_decay", 0.75}, {"swa", 1}}) {
+    Training run(matrices(rule(), {kind}));
+    Training plain(matrices(rule()));
+    std::vector<double> average = run.params[0].values();
+    for (int step = 1; step <= 10; ++step) {
+      for (Training *training : {&run, &plain}) {
+        training->draw(step);
+        std::vector<opt_buffers> entries = training->buffers();
+        if (step != 3 && step != 4 && step != 7) entries[0] = {};
+        ASSERT_OK(training->handle.step(entries));
+      }
+      const Array weights = plain.handle.eval(plain.params[0], 0);
+      const double share = kind.value == 1 ? 1.0 / step : 0.25;
+      for (size_t i = 0; i < average.size(); ++i) average[i] += share * (weights[i] - average[i]);
+      EXPECT_TRUE(all_near(run.handle.eval(run.params[0], 0).values(), average, 5e-7)) << step;
+    }
+  }
+}
+
+TEST(Evaluation, ReachesTheWeightsOfAFrozenGroup) {
+  Training whole(one_vector("sgd", 1, {{"ema_decay", 0.999}}, {{"lr", 0.01}}));
+  Training in_parts(whole.model);
+  for (Training *run : {&whole, &in_parts}) {
+    run->params[0].set(0, 0);
+    run->grads[0].set(0, -1);
+    for (int step = 0; step < 10100; ++step) {
+      ASSERT_OK(run->handle.set("frozen", step >= 100 ? 1 : 0));
+      ASSERT_OK(run == &whole ? run->step() : run->step_in_parts(run->buffers()));
+    }
+    EXPECT_NEAR(run->handle.eval(run->params[0])[0], 1, 1e-4);
+  }
+  EXPECT_TRUE(same_bits(whole.snapshot(), in_parts.snapshot()));
+}
+
 TEST_P(AveragingByRule, EvaluationChangesNothingAndMayBeInPlace) {
   for (const Options &options : {Options{}, {{"ema_decay", 0.5}}}) {
     Training run(matrices(rule(), options, {}, OPT_F16));

@@ -107,7 +107,7 @@ TEST_P(ModelByRule, ColumnMajorIsRowMajorOfTheReversedShape) {
 }
 
 TEST_P(ModelByRule, ATensorWithoutAGradientStandsStillWithItsCount) {
-  Training run(matrices(rule(), {{"ema_decay", 0.5}}, {{"weight_decay", 0.1}}));
+  Training run(matrices(rule(), {}, {{"weight_decay", 0.1}}));
   Training steady(run.model);
   run.train(1);
   State before = run.tensor_progress(1);
@@ -130,7 +130,7 @@ TEST_P(ModelByRule, ATensorWithoutAGradientStandsStillWithItsCount) {
 }
 
 TEST_P(ModelByRule, AFrozenGroupStandsStillAndThawsWhereItWas) {
-  Training steady(matrices(rule(), {{"ema_decay", 0.5}}, {{"weight_decay", 0.1}}));
+  Training steady(matrices(rule(), {}, {{"weight_decay", 0.1}}));
   Model model = steady.model;
   model.groups.push_back({"head", "sgd", {}, {{"head", {4}}}});
   Training run(model);

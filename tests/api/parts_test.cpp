@@ -38,6 +38,29 @@ TEST(Parts, ProdigyIsRefusedWhileTheStepCanStillBeDiscarded) {
   EXPECT_TRUE(same_bits(run.progress(), before));
 }
 
+TEST(Parts, TheCheckIsUnderTheLossScaleOfTheUpdate) {
+  for (const auto &[measured, updated] : {std::pair{1e18, 1.0}, {1.0, 1e18}}) {
+    Training run(one_vector("adam", 3, {{"loss_scale", measured}}));
+    run.grads[0].set(1, 1e30);
+    ASSERT_OK(run.measure(0));
+    ASSERT_OK(run.handle.set("loss_scale", updated));
+    EXPECT_THAT(run.update(0), updated == 1 ? fails(OPT_ERR_NONFINITE, "overflows") : succeeds());
+  }
+}
+
+TEST(Parts, TheNormOfAllHasTheBitsOfTheWholeStepInAnyOrder) {
+  Model model{{{"all", "sgd"}}};
+  for (int i = 0; i < 300; ++i)
+    model.groups[0].tensors.push_back({std::to_string(i), {3}, OPT_F64, OPT_F64});
+  Training whole(model);
+  Training backwards(model);
+  whole.draw(1, 0.1);
+  backwards.draw(1, 0.1);
+  ASSERT_OK(whole.step());
+  for (size_t i = 300; i-- > 0;) ASSERT_OK(backwards.measure(i));
+  EXPECT_EQ(backwards.handle.get("grad_norm"), whole.handle.get("grad_norm"));
+}
+
 TEST(Parts, TheCallerMayActOnTheNormSoFar) {
   Training run(Model{{{"all", "sgd", {}, {{"a", {9}}, {"b", {16}}}}}});
   run.params = {Array(OPT_F32, 9, 0), Array(OPT_F32, 16, 0)};

@@ -199,5 +199,14 @@ TEST(State, BiasCorrectionUsesTheWholeOfTheTensorsCount) {
   EXPECT_NEAR(params[0], -0.1 / std::sqrt(0.001), 1e-5);
 }
 
+TEST(GroupState, AWriteThroughOneTensorHoldsForAll) {
+  Training run(matrices("prodigy"));
+  run.train(2);
+  for (const char *name : {"d", "d_max"}) ASSERT_OK(write_state(run.handle, 0, name, {0.25}));
+  EXPECT_THAT(run.handle.state(2).at("d"), testing::ElementsAre(0.25));
+  run.train(1);
+  EXPECT_THAT(run.handle.state(1).at("d"), testing::ElementsAre(testing::Ge(0.25)));
+}
+
 }  // namespace
 }  // namespace optstep::test

@@ -167,5 +167,16 @@ TEST(Arguments, AreChecked) {
   EXPECT_THAT(run.load(bytes), fails(OPT_ERR_SEQUENCE, "load"));
 }
 
+TEST(Matching, AFileInWhichNoTensorMatchesIsRefused) {
+  const std::string bytes = Trainer(model_of("adam", {}, {}, {{"module.w", {3}}})).train(2).save();
+  Trainer run(model_of("adam", {}, {{"ema_decay", 0.5}}, {{"w", {3}}}));
+  const std::string before = run.train(1).save();
+  EXPECT_THAT(run.load(bytes, OPT_LOAD_MATCHING),
+              fails(OPT_ERR_MISMATCH, "'w', and the checkpoint 'module.w'"));
+  EXPECT_EQ(run.save(), before);
+  EXPECT_THAT(Trainer(model_of("adam", {}, {}, {{"module.w", {4}}})).load(bytes, OPT_LOAD_MATCHING),
+              fails(OPT_ERR_MISMATCH, "shape [3]"));
+}
+
 }  // namespace
 }  // namespace optstep::test
