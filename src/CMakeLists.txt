@@ -42,6 +42,7 @@ add_library(optstep_core OBJECT
   checkpoint/checkpoint.cpp
   checkpoint/fields.cpp
   checkpoint/manifest.cpp
+  checkpoint/manifest_parser.cpp
   checkpoint/match.cpp
   checkpoint/migration.cpp
   checkpoint/rebuild.cpp

@@ -28,10 +28,11 @@ std::optional<double> find_number(const Numbers &numbers, std::string_view name)
 
 struct ArrayRecord {
   std::string name;
-  std::size_t tensor;
+  std::size_t owner;  // a place among the tensors, or among the groups
   Format format;
   std::size_t count;
-  bool is_flat = false;      // otherwise it has the tensor's shape
+  std::optional<Shape> own_shape;  // to be written with; otherwise it has its tensor's
+  Owner owned_by = Owner::tensor;
   std::uint64_t offset = 0;  // from the end of the header
   std::uint64_t bases_offset = 0;
   std::uint64_t checksum = 0;
@@ -50,6 +51,11 @@ struct TensorRecord {
   std::string name;
   std::size_t group;
   Shape shape;
+  bool is_column_major = false;
+  Format param_format = Format::f32;
+  Format grad_format = Format::f32;
+  std::size_t max_sparse_rows = 0;
+  std::optional<Matrices> matrices;  // as its scheme read it, if the file says
   StateRecord state;
 };
 
@@ -66,7 +72,8 @@ struct GroupRecord {
 struct Manifest {
   Numbers options;
   bool averages = false;
-  Progress progress;  // which tensors have an accumulated gradient is told by their arrays
+  bool has_state = true;  // otherwise it is of a handle alone, and its tensors are only described
+  Progress progress;      // which tensors have an accumulated gradient is told by their arrays
   Notes notes;
   std::vector<GroupRecord> groups;
   std::vector<TensorRecord> tensors;

@@ -14,6 +14,10 @@ std::string_view name_of(const Group &group) { return group.name(); }
 
 std::string bracketed(const Shape &shape) { return concatenate("[", join(shape), "]"); }
 
+std::string in_words(const Matrices &matrices) {
+  return concatenate(matrices.count, " of ", matrices.rows, "x", matrices.columns);
+}
+
 std::string contrast(std::string_view what, const auto &saved, const auto &own) {
   return concatenate("has ", what, " ", saved, " in the checkpoint but ", own, " in the handle");
 }
@@ -56,6 +60,9 @@ Match match(const Model &model, const Manifest &manifest, LoadMode mode) {
       return contrast("the shape", bracketed(record.shape), bracketed(tensor.shape));
     }
     std::string why = rule_difference(group, saved_group);
+    if (why.empty() && record.matrices && record.matrices != tensor.plan.matrices) {
+      return contrast("the matrices", in_words(*record.matrices), in_words(tensor.plan.matrices));
+    }
     if (!why.empty() || mode.is_state_only || mode.is_matching) return why;
     if (saved_group.name == group.name()) return why;
     return contrast("the group", Quoted{saved_group.name}, Quoted{group.name()});

@@ -35,7 +35,7 @@ void raise_small_betas(Manifest &manifest) {
   std::vector<bool> is_float(manifest.groups.size());
   for (const ArrayRecord &array : manifest.arrays) {
     if (array.name == "z" && array.format != Format::f64)
-      is_float[manifest.tensors[array.tensor].group] = true;
+      is_float[manifest.tensors[array.owner].group] = true;
   }
   for (std::size_t i = 0; i < manifest.groups.size(); ++i) {
     GroupRecord &group = manifest.groups[i];
@@ -53,11 +53,42 @@ void raise_small_betas(Manifest &manifest) {
   }
 }
 
+// Format 1 did not say how tensors were held, but their arrays show most of it.
+void infer_formats(Manifest &manifest) {
+  struct Held {
+    std::size_t state_bytes = 4;
+    bool has_master = false;
+  };
+  std::vector<Held> groups(manifest.groups.size());
+  for (TensorRecord &tensor : manifest.tensors) {
+    const auto arrays =
+        std::span(manifest.arrays)
+            .subspan(tensor.state.first_array, tensor.state.end_array - tensor.state.first_array);
+    const auto params = std::ranges::find(arrays, kParamsName, &ArrayRecord::name);
+    if (!arrays.empty())
+      tensor.param_format =
+          params == arrays.end() ? arithmetic_of(arrays[0].format) : params->format;
+    tensor.grad_format = tensor.param_format;
+    Held &held = groups[tensor.group];
+    for (const ArrayRecord &array : arrays) {
+      if (array.name != kParamsName)
+        held.state_bytes = std::min(held.state_bytes, size_of(array.format));
+      held.has_master =
+          held.has_master || (array.name == "master" && size_of(tensor.param_format) == 2);
+    }
+  }
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    manifest.groups[i].options.emplace_back("state_bits", 8 * groups[i].state_bytes);
+    manifest.groups[i].options.emplace_back("master_weights", groups[i].has_master);
+  }
+}
+
 }  // namespace
 
 void migrate_from_version1(Manifest &manifest) {
   move_numbers_to_groups(manifest);
   raise_small_betas(manifest);
+  infer_formats(manifest);
 }
 
 }  // namespace optstep::checkpoint

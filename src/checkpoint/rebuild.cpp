@@ -13,20 +13,23 @@ std::size_t option_named(OptionTable table, std::string_view name) {
   fail_newer("option", name);
 }
 
-// An option that the file lacks is newer than the file, and so takes its default.
-std::vector<Choice> choices_of(const Numbers &saved, OptionTable table, const OptionValues &own) {
+// An option that the file lacks is newer than the file, and so takes its default. Those that stay
+// with a handle are taken from `own`, unless that is null.
+std::vector<Choice> choices_of(const Numbers &saved, OptionTable table, const OptionValues *own) {
   std::vector<Choice> choices;
-  for (const auto &[name, value] : saved)
-    choices.push_back({table[option_named(table, name)].name, value});
-  for (std::size_t i = 0; i < table.size(); ++i) {
+  for (const auto &[name, value] : saved) {
+    const Option &option = table[option_named(table, name)];
+    if (own == nullptr || option.saved != Saved::recorded) choices.push_back({option.name, value});
+  }
+  for (std::size_t i = 0; own != nullptr && i < table.size(); ++i) {
     if (table[i].saved != Saved::restored && table[i].access != Access::read_only)
-      choices.push_back({table[i].name, own[i]});
+      choices.push_back({table[i].name, (*own)[i]});
   }
   return choices;
 }
 
 Settings settings_of(const Manifest &manifest, const Settings &own) {
-  std::vector<Choice> choices = choices_of(manifest.options, Settings::options, own.values());
+  std::vector<Choice> choices = choices_of(manifest.options, Settings::options, &own.values());
   // It needs the average, which an ema_decay that has gone to 0 no longer asks for.
   double average_start = 0;
   for (Choice &choice : choices) {
@@ -38,9 +41,9 @@ Settings settings_of(const Manifest &manifest, const Settings &own) {
   return settings;
 }
 
-Group group_of(const GroupRecord &record, const Group &own) {
-  const OptionTable table = own.rule().options;
-  Group group(own.name(), own.rule(), choices_of(record.options, table, own.values()));
+Group group_of(const GroupRecord &record, const RuleInfo &rule, const OptionValues *own) {
+  const OptionTable table = rule.options;
+  Group group(record.name, rule, choices_of(record.options, table, own));
   for (const std::string &name : record.reserved) {
     const std::size_t option = option_named(table, name);
     check_settable(table[option]);
@@ -72,7 +75,8 @@ Model restored_model(const Model &own, const Settings &settings,
   std::vector<Group> restored(own.groups().begin(), own.groups().end());
   for (std::size_t i = 0; i < groups.size(); ++i) {
     if (groups[i] != nullptr)
-      restored[i] = blaming_the_file([&] { return group_of(*groups[i], restored[i]); });
+      restored[i] = blaming_the_file(
+          [&] { return group_of(*groups[i], restored[i].rule(), &restored[i].values()); });
   }
   Model model = own;
   try {

@@ -15,6 +15,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
+constexpr std::size_t kMaxArrayRank = Model::kMaxRank + 1;  // state may repeat a tensor's shape
 constexpr std::string_view kMetadata = "__metadata__";
 
 std::string quote(const std::string &text) { return Json(text).dump(); }
@@ -60,7 +61,7 @@ class HeaderParser final : public Json::json_sax_t {
 
   bool number_unsigned(std::uint64_t value) override {
     list_.push_back(value);
-    return place_ == Place::list && list_.size() <= Model::kMaxRank;
+    return place_ == Place::list && list_.size() <= kMaxArrayRank;
   }
 
   bool end_array() override {

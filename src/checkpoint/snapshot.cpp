@@ -8,7 +8,7 @@ namespace {
 Numbers saved_options(OptionTable table, const OptionValues &values) {
   Numbers options;
   for (std::size_t i = 0; i < table.size(); ++i) {
-    if (table[i].saved == Saved::restored) options.emplace_back(table[i].name, values[i]);
+    if (table[i].saved != Saved::never) options.emplace_back(table[i].name, values[i]);
   }
   return options;
 }
@@ -19,7 +19,7 @@ void add_array(Snapshot &snapshot, ArrayRecord record, const Array &memory, Slic
   snapshot.manifest.arrays.push_back(std::move(record));
 }
 
-void add_group(Snapshot &snapshot, const Group &group) {
+GroupRecord record_of(const Group &group) {
   const OptionTable table = group.rule().options;
   GroupRecord record{group.name(), group.rule().name, saved_options(table, group.values())};
   for (std::size_t i = 0; i < table.size(); ++i) {
@@ -28,42 +28,59 @@ void add_group(Snapshot &snapshot, const Group &group) {
       record.reserved.emplace_back(table[i].name);
     }
   }
-  snapshot.manifest.groups.push_back(std::move(record));
+  return record;
 }
 
-void add_tensor(Snapshot &snapshot, const Optimizer &optimizer, std::size_t index,
-                std::span<void *const> params) {
+TensorRecord record_of(const TensorSpec &spec) {
+  return {spec.name,         spec.group,       spec.shape,           spec.is_column_major,
+          spec.param_format, spec.grad_format, spec.max_sparse_rows, spec.plan.matrices};
+}
+
+StateRecord add_group_state(Snapshot &snapshot, const Optimizer &optimizer, std::size_t index) {
+  const StateRef &state = optimizer.store().group_state(index);
+  StateRecord record{.first_array = snapshot.manifest.arrays.size()};
+  for (const StateEntry &entry : layout_of(optimizer.model().groups()[index])) {
+    if (entry.is_number()) {
+      record.numbers.emplace_back(entry.name, state.numbers[entry.index]);
+    } else {
+      add_array(snapshot,
+                {.name = entry.name,
+                 .owner = index,
+                 .count = entry.count,
+                 .own_shape = Shape{entry.count},
+                 .owned_by = Owner::group},
+                state[entry], {0, entry.count});
+    }
+  }
+  record.end_array = snapshot.manifest.arrays.size();
+  return record;
+}
+
+StateRecord add_tensor_state(Snapshot &snapshot, const Optimizer &optimizer, std::size_t index,
+                             std::span<void *const> params) {
   const TensorSpec &spec = optimizer.model().tensors()[index];
   const Tensor &tensor = optimizer.store().tensors()[index];
   const StateRef &state = tensor.state();
   const std::size_t first = tensor.storage.first;
-  TensorRecord record{
-      spec.name, spec.group, spec.shape, {.first_array = snapshot.manifest.arrays.size()}};
+  StateRecord record{.first_array = snapshot.manifest.arrays.size()};
   if (!params.empty()) {
-    add_array(snapshot, {.name = std::string(kParamsName), .tensor = index, .count = spec.size},
+    add_array(snapshot, {.name = std::string(kParamsName), .owner = index, .count = spec.size},
               {Array{params[index], spec.param_format}.at(first), spec.param_format},
               {first, tensor.size});
   }
   for (const StateEntry &entry : optimizer.store().layout(optimizer.model(), index)) {
     if (entry.is_number()) {
-      if (!entry.is_internal())
-        record.state.numbers.emplace_back(entry.name, state.numbers[entry.index]);
+      if (!entry.is_internal()) record.numbers.emplace_back(entry.name, state.numbers[entry.index]);
     } else if (entry.index == kAccumulated ? optimizer.progress().accumulator.has(index)
                                            : state.is_filled(entry)) {
-      add_array(snapshot,
-                {.name = entry.name,
-                 .tensor = index,
-                 .count = entry.whole_count,
-                 .is_flat = !entry.slot->is_streamed()},
-                state[entry], {first, entry.count});
+      ArrayRecord array{.name = entry.name, .owner = index, .count = entry.whole_count};
+      if (!entry.slot->is_streamed())
+        array.own_shape = shape_of(*entry.slot, spec, optimizer.model().group_of(index));
+      add_array(snapshot, std::move(array), state[entry], {first, entry.count});
     }
   }
-  for (const StateEntry &entry : layout_of(optimizer.model().group_of(index))) {
-    record.state.numbers.emplace_back(
-        entry.name, optimizer.store().group_state(spec.group).numbers[entry.index]);
-  }
-  record.state.end_array = snapshot.manifest.arrays.size();
-  snapshot.manifest.tensors.push_back(std::move(record));
+  record.end_array = snapshot.manifest.arrays.size();
+  return record;
 }
 
 }  // namespace
@@ -73,11 +90,15 @@ Snapshot take_snapshot(const Optimizer &optimizer, std::span<void *const> params
                      .averages = optimizer.settings().averages(),
                      .progress = optimizer.progress(),
                      .notes = optimizer.notes()}};
+  Manifest &manifest = snapshot.manifest;
   const Model &model = optimizer.model();
-  for (const Group &group : model.groups()) add_group(snapshot, group);
-  snapshot.manifest.tensors.reserve(model.tensors().size());
+  manifest.tensors.reserve(model.tensors().size());
+  for (const Group &group : model.groups()) manifest.groups.push_back(record_of(group));
+  for (const TensorSpec &spec : model.tensors()) manifest.tensors.push_back(record_of(spec));
+  for (std::size_t i = 0; i < model.groups().size(); ++i)
+    manifest.groups[i].state = add_group_state(snapshot, optimizer, i);
   for (std::size_t i = 0; i < model.tensors().size(); ++i)
-    add_tensor(snapshot, optimizer, i, params);
+    manifest.tensors[i].state = add_tensor_state(snapshot, optimizer, i, params);
   return snapshot;
 }
 

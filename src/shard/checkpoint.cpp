@@ -27,7 +27,7 @@ Slices disjoint(std::span<const checkpoint::ArraySlice> given, const Manifest &m
                 const Ranks &ranks) {
   Slices slices(given.begin(), given.end());
   for (auto &[array, memory, begin, count] : slices) {
-    const checkpoint::Shape &shape = manifest.tensors[manifest.arrays[array].tensor].shape;
+    const checkpoint::Shape &shape = manifest.tensors[manifest.arrays[array].owner].shape;
     if (memory.data == nullptr) {
       const std::size_t each = round_up(divide_up(count, ranks.size()), kChunk);
       begin = std::min(count, each * ranks.rank());

@@ -12,7 +12,12 @@ namespace {
 
 constexpr std::size_t kWordBits = 64;
 
-const Model &dense(const Model &model) {
+const Model &shardable(const Model &model) {
+  for (const Group &group : model.groups()) {
+    if (group.rule().has_history)
+      fail(Status::unsupported, group.rule().name,
+           " keeps a history for its group, which cannot be sharded");
+  }
   for (const TensorSpec &spec : model.tensors()) {
     if (spec.max_sparse_rows == 0) continue;
     fail(Status::unsupported, "tensor ", Quoted{spec.name},
@@ -34,7 +39,7 @@ Optimizer Shard::create(const std::shared_ptr<Consensus> &consensus, const Model
                         std::span<const Choice> choices, std::size_t piece_elements) {
   require_same_model(*consensus, model);
   Optimizer optimizer = consensus->attempt([&] {
-    const Partition partition = divide(dense(model), consensus->ranks().size());
+    const Partition partition = divide(shardable(model), consensus->ranks().size());
     return Optimizer::create(model, choices,
                              std::make_shared<Shard>(consensus, model, partition, piece_elements));
   });

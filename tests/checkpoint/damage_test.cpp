@@ -71,9 +71,9 @@ TEST(Checksum, DependsOnWhereEachPieceIs) {
 
 TEST_F(Damage, ANewerVersionIsToldBeforeAllElse) {
   Document document(good_);
-  document.metadata = {{"optstep.version", "2"}};
+  document.metadata = {{"optstep.version", "3"}};
   document.entries["new"] = {"F4", {2}, "x"};
-  EXPECT_THAT(load(document.bytes()), fails(OPT_ERR_VERSION, "version 2"));
+  EXPECT_THAT(load(document.bytes()), fails(OPT_ERR_VERSION, "version 3"));
 }
 
 TEST_F(Damage, OtherFilesAreToldApart) {

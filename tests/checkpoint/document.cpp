@@ -79,7 +79,8 @@ Document &Document::seal() {
     uint64_t sum = sum_of_pieces(entry.data, 4096 * width_of(entry.dtype));
     const auto bases = entries.find(std::string(array).append(".bases").append(rest));
     if (bases != entries.end()) sum += sum_of_pieces(bases->second.data, 32);
-    set_field("optstep.tensor" + rest, "checksum." + array, hexadecimal(sum));
+    set_field((array.ends_with(".group") ? "optstep.group" : "optstep.tensor") + rest,
+              "checksum." + array.substr(0, array.find('.')), hexadecimal(sum));
   }
 
   uint64_t sum = 0;

@@ -1,0 +1,264 @@
+// From a header to a manifest.
+#include <algorithm>
+#include <cfloat>
+#include <utility>
+
+#include "checkpoint/fields.hpp"
+#include "checkpoint/keys.hpp"
+#include "checkpoint/manifest.hpp"
+#include "checkpoint/migration.hpp"
+#include "platform/compiler.hpp"
+
+namespace optstep::checkpoint {
+namespace {
+
+Numbers rest_as_numbers(const Fields &fields) {
+  Numbers numbers;
+  for (const auto &field : fields.rest()) {
+    numbers.emplace_back(field.first, fields.parse<double>(field));
+  }
+  return numbers;
+}
+
+std::size_t count_elements(const Entry &entry) {
+  std::size_t count = 1;
+  for (const std::size_t extent : entry.shape) {
+    count = size_product(count, extent);
+    if (count > TensorSpec::kMaxElements) {
+      fail_damaged(Quoted{entry.key}, " has too many elements");
+    }
+  }
+  return count;
+}
+
+Format format_named(std::string_view dtype) {
+  const auto *found = std::ranges::find(kDtypes, dtype);
+  if (found == kDtypes.end()) fail_newer("dtype", dtype);
+  return static_cast<Format>(found - kDtypes.begin());
+}
+
+Group::SharedSchedule parse_schedule(std::string_view key, std::string_view text) {
+  Fields head(key, take_until(';', text));
+  const auto start = head.take<std::int64_t>("start");
+  head.finish();
+  try {
+    std::vector<Segment> segments;
+    while (!text.empty()) {
+      Fields fields(key, take_until(';', text));
+      Segment &segment = segments.emplace_back(Segment{find_curve(fields.take_text("curve"))});
+      for_each_field(
+          segment, [&]<class T>(std::string_view name, T &value) { value = fields.take<T>(name); });
+      fields.finish();
+    }
+    return std::make_shared<const Schedule>(segments, start);
+  } catch (const Error &error) {
+    if (error.status() == Status::name) fail_newer("curve in", key);
+    if (error.status() == Status::value) fail_damaged(Quoted{key}, ": ", error.what());
+    throw;
+  }
+}
+
+class ManifestParser {
+ public:
+  explicit ManifestParser(Header header) : header_(std::move(header)) {
+    std::erase_if(header_.metadata,
+                  [](const Item &item) { return !item.first.starts_with(kPrefix); });
+    std::ranges::sort(header_.metadata, {}, &Item::first);
+    std::ranges::sort(header_.entries, {}, &Entry::key);
+  }
+
+  Manifest parse() && {
+    check_version();
+    if (value_of(kChecksumKey) != checksum_of(header_))
+      fail_damaged("its header fails its checksum");
+    const auto repeated = std::ranges::adjacent_find(header_.metadata, {}, &Item::first);
+    if (repeated != header_.metadata.end())
+      fail_damaged(Quoted{repeated->first}, " is given twice");
+
+    manifest_.options = rest_as_numbers({kOptionsKey, value_of(kOptionsKey)});
+    parse_progress({kProgressKey, value_of(kProgressKey)});
+    manifest_.groups.resize(items_under(kGroupKey).size());
+    manifest_.tensors.resize(items_under(kTensorKey).size());
+    // In sorted order, groups come before the schedules and tensors that refer to them.
+    for (const auto &[key, value] : header_.metadata) parse_item(key, value);
+    if (entries_used_ != header_.entries.size()) {
+      fail_damaged("it has ", header_.entries.size(), " arrays but describes ", entries_used_);
+    }
+    if (version_ == 1) migrate_from_version1(manifest_);
+    return std::move(manifest_);
+  }
+
+ private:
+  using Item = std::pair<std::string, std::string>;
+
+  [[nodiscard]] std::span<const Item> items_under(std::string_view prefix) const {
+    const auto head = [&](const Item &item) {
+      return std::string_view(item.first).substr(0, prefix.size());
+    };
+    const auto first = std::ranges::lower_bound(header_.metadata, prefix, {}, head);
+    return {first, std::ranges::upper_bound(header_.metadata, prefix, {}, head)};
+  }
+
+  [[nodiscard]] std::string_view value_of(std::string_view key) const {
+    const std::span<const Item> items = items_under(key);
+    if (!items.empty() && items.front().first == key) return items.front().second;
+    if (key != kVersionKey) fail_damaged("its metadata lacks ", key);
+    fail(Status::corrupt, "not an optstep checkpoint: its metadata lacks ", key);
+  }
+
+  void check_version() {
+    version_ = Fields(kVersionKey, "").parse<std::uint64_t>({"version", value_of(kVersionKey)});
+    if (version_ == 0) fail_damaged("there is no format version 0");
+    if (version_ <= kVersion) return;
+    fail(Status::version, "the checkpoint has format version ", version_,
+         ", and this library reads up to ", kVersion, "; it needs a newer optstep");
+  }
+
+  void parse_item(std::string_view key, std::string_view value) {
+    std::string_view name = key;
+    const std::string_view kind = key.substr(0, take_until('/', name).size() + 1);
+    if (kind == kTensorKey) {
+      parse_tensor(name, {key, value});
+    } else if (kind == kGroupKey) {
+      parse_group(name, {key, value});
+    } else if (kind == kNoteKey) {
+      blaming_the_file([&] { manifest_.notes.set(name, value); });
+    } else if (kind == kScheduleKey) {
+      const std::string_view option = take_until('/', name);
+      const auto group = group_ids_.find(name);
+      if (group == group_ids_.end()) fail_damaged(Quoted{key}, " is of no group");
+      manifest_.groups[group->second].schedules.emplace(option, parse_schedule(key, value));
+    } else if (key != kVersionKey && key != kChecksumKey && key != kOptionsKey &&
+               key != kProgressKey) {
+      fail_newer("key", key);
+    }
+  }
+
+  void parse_progress(Fields fields) {
+    // A step may follow opt_set_step(2^53), so the bound is only what schedules can subtract from.
+    constexpr Range kSteps{.min = 0, .max = 0x1p62};
+    constexpr Range kWeight{.min = FLT_MIN, .max = DBL_MAX / 2, .or_zero = true};
+    const auto take = [&]<class T>(T &value, std::string_view name, const Range &range) {
+      value = fields.take<T>(name);
+      if (accepts(range, static_cast<double>(value), Precision::f32)) return;
+      fields.fail_field(name, "must be " + describe(range));
+    };
+    Progress &progress = manifest_.progress;
+    take(progress.step, "step", kSteps);
+    take(progress.loss_scale.good_steps, "good_steps", kCount);
+    take(progress.loss_scale.value, "loss_scale", Settings::kScale);
+    take(progress.accumulator.weight, "accumulated_weight", kWeight);
+    progress.grad_norm = fields.take<double>("grad_norm");
+    if (progress.grad_norm < 0) fields.fail_field("grad_norm", "is negative");
+    progress.skipped = fields.take_switch("skipped");
+    manifest_.averages = fields.take_switch("averages");
+    manifest_.has_state = version_ == 1 || fields.take_switch("has_state");
+    progress.accumulator.overflowed = fields.take_switch("overflowed");
+    if (progress.accumulator.overflowed && progress.accumulator.weight == 0) {
+      fields.fail_field("overflowed", "needs an accumulated gradient");
+    }
+    fields.finish();
+  }
+
+  void parse_group(std::string_view name, Fields fields) {
+    const auto id = fields.take<std::size_t>("id");
+    if (name.empty() || id >= manifest_.groups.size() || !manifest_.groups[id].name.empty()) {
+      fields.fail_field("id", "does not number a named group of its own");
+    }
+    GroupRecord &group = manifest_.groups[id];
+    group.name = name;
+    group.rule = fields.take_text("rule");
+    for (std::string_view list = fields.take_optional("reserved").value_or(""); !list.empty();) {
+      if (group.reserved.size() == kMaxOptions) fields.fail_field("reserved", "is too long");
+      group.reserved.emplace_back(take_until(',', list));
+    }
+    for (auto &[field, value] :
+         parse_state(fields, {.owner = id, .owned_by = Owner::group}, name, group.state)) {
+      if (field.starts_with(kGroupNumberField)) {
+        group.state.numbers.emplace_back(field.substr(kGroupNumberField.size()), value);
+      } else {
+        group.options.emplace_back(std::move(field), value);
+      }
+    }
+    group_ids_.emplace(name, id);
+  }
+
+  void parse_tensor(std::string_view name, Fields fields) {
+    const auto id = fields.take<std::size_t>("id");
+    if (name.empty() || id >= manifest_.tensors.size() || !manifest_.tensors[id].name.empty()) {
+      fields.fail_field("id", "does not number a named tensor of its own");
+    }
+    TensorRecord &tensor = manifest_.tensors[id];
+    tensor.name = name;
+    tensor.group = fields.take<std::size_t>("group");
+    if (tensor.group >= manifest_.groups.size()) fields.fail_field("group", "is no group's id");
+    ++manifest_.groups[tensor.group].size;
+    tensor.shape = fields.take_list("shape");
+    if (version_ != 1) {
+      tensor.is_column_major = fields.take_switch("column_major");
+      tensor.param_format = format_named(fields.take_text("param_type"));
+      tensor.grad_format = format_named(fields.take_text("grad_type"));
+      tensor.max_sparse_rows = fields.take<std::size_t>("max_sparse_rows");
+      const Shape matrices = fields.take_list("matrices");
+      if (matrices.size() != 3) fields.fail_field("matrices", "is not three numbers");
+      tensor.matrices = {matrices[0], matrices[1], matrices[2]};
+    }
+    tensor.state.numbers = parse_state(fields, {.owner = id}, name, tensor.state);
+  }
+
+  // Takes the arrays that the remaining fields name, and returns the other fields. `like` says
+  // whose the arrays are.
+  Numbers parse_state(const Fields &fields, const ArrayRecord &like, std::string_view owner,
+                      StateRecord &state) {
+    Numbers numbers;
+    state.first_array = manifest_.arrays.size();
+    for (const auto &field : fields.rest()) {
+      if (!field.first.starts_with(kChecksumField)) {
+        numbers.emplace_back(field.first, fields.parse<double>(field));
+        continue;
+      }
+      ArrayRecord &array = manifest_.arrays.emplace_back(like);
+      array.name = field.first.substr(kChecksumField.size());
+      parse_array(array, key_ending(array.owned_by, owner));
+      array.checksum = fields.parse<std::uint64_t>(field, 16);
+    }
+    state.end_array = manifest_.arrays.size();
+    return numbers;
+  }
+
+  void parse_array(ArrayRecord &array, const std::string &ending) {
+    // Or two arrays could share an entry, and a small file take long to read.
+    if (array.name.find_first_of("/.") != std::string::npos) fail_newer("array", array.name);
+    const Entry &entry = use_entry(array.name + ending);
+    array.format = format_named(entry.dtype);
+    array.count = count_elements(entry);
+    array.offset = entry.begin;
+    if (entry.end - entry.begin != array.bytes())
+      fail_damaged(Quoted{entry.key}, " has the wrong shape or length");
+    if (!array.has_bases()) return;
+    const Entry &bases = use_entry(concatenate(array.name, kBasesSuffix, ending));
+    if (bases.dtype != kBasesDtype || bases.end - bases.begin != bases_bytes(array.count)) {
+      fail_damaged(Quoted{bases.key}, " has the wrong dtype or length");
+    }
+    array.bases_offset = bases.begin;
+  }
+
+  const Entry &use_entry(const std::string &key) {
+    const auto found = std::ranges::lower_bound(header_.entries, key, {}, &Entry::key);
+    if (found == header_.entries.end() || found->key != key) fail_damaged("it lacks ", Quoted{key});
+    ++entries_used_;
+    return *found;
+  }
+
+  Header header_;
+  std::uint64_t version_ = 0;
+  Manifest manifest_;
+  std::map<std::string_view, std::size_t> group_ids_;
+  std::size_t entries_used_ = 0;
+};
+
+}  // namespace
+
+Manifest from_header(Header header) { return ManifestParser(std::move(header)).parse(); }
+
+}  // namespace optstep::checkpoint
