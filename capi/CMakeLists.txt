@@ -1,4 +1,5 @@
-add_library(optstep_capi OBJECT boundary.cpp checkpoint.cpp listing.cpp opt.cpp shard.cpp)
+add_library(optstep_capi OBJECT boundary.cpp checkpoint.cpp listing.cpp model.cpp opt.cpp
+  shard.cpp state.cpp)
 optstep_library_options(optstep_capi)
 target_include_directories(optstep_capi PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(optstep_capi PRIVATE optstep_dependencies)

@@ -15,6 +15,14 @@ static_assert(offsetof(Buffers, param_format) == offsetof(opt_buffers, param_typ
 static_assert(offsetof(Buffers, grad_format) == offsetof(opt_buffers, grad_type));
 static_assert(offsetof(Buffers, rows) == offsetof(opt_buffers, rows));
 static_assert(offsetof(Buffers, row_count) == offsetof(opt_buffers, row_count));
+static_assert(offsetof(Buffers, state) == offsetof(opt_buffers, state));
+static_assert(offsetof(Buffers, state_count) == offsetof(opt_buffers, state_count));
+static_assert(offsetof(Buffers, group_state) == offsetof(opt_buffers, group_state));
+static_assert(offsetof(Buffers, group_state_count) == offsetof(opt_buffers, group_state_count));
+static_assert(offsetof(Buffers, flags) == offsetof(opt_buffers, flags));
+static_assert(sizeof(StateBuffer) == sizeof(opt_state_buffer) &&
+              offsetof(StateBuffer, bytes) == offsetof(opt_state_buffer, bytes));
+static_assert(Buffers::kFullSizeGrads == OPT_GRADS_FULL_SIZE);
 static_assert(Format{OPT_F32} == Format::f32 && Format{OPT_F64} == Format::f64 &&
               Format{OPT_BF16} == Format::bf16 && Format{OPT_F16} == Format::f16);
 static_assert(Status{OPT_ERR_NONFINITE} == Status::nonfinite &&
@@ -57,10 +65,18 @@ std::vector<Choice> choices(const opt_option *options, std::size_t count) {
 }
 
 checkpoint::LoadMode mode_of(uint32_t flags) {
-  if ((flags & ~uint32_t{OPT_LOAD_STATE_ONLY | OPT_LOAD_MATCHING}) != 0) {
-    fail(Status::argument, "flags may hold OPT_LOAD_STATE_ONLY and OPT_LOAD_MATCHING, not ", flags);
+  if ((flags & ~uint32_t{OPT_LOAD_STATE_ONLY | OPT_LOAD_MATCHING | OPT_LOAD_HANDLE_ONLY}) != 0) {
+    fail(Status::argument,
+         "flags may hold OPT_LOAD_STATE_ONLY, OPT_LOAD_MATCHING and OPT_LOAD_HANDLE_ONLY, not ",
+         flags);
   }
-  return {(flags & OPT_LOAD_STATE_ONLY) != 0, (flags & OPT_LOAD_MATCHING) != 0};
+  const checkpoint::LoadMode mode{(flags & OPT_LOAD_STATE_ONLY) != 0,
+                                  (flags & OPT_LOAD_MATCHING) != 0,
+                                  (flags & OPT_LOAD_HANDLE_ONLY) != 0};
+  if (mode.is_state_only && mode.is_handle_only)
+    fail(Status::argument,
+         "the flags OPT_LOAD_STATE_ONLY and OPT_LOAD_HANDLE_ONLY leave nothing to load");
+  return mode;
 }
 
 }  // namespace optstep::capi

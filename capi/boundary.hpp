@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstring>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -79,9 +80,36 @@ void check_structs(const Struct *structs, std::size_t count, std::size_t struct_
   }
 }
 
+template <class Struct>
+Struct struct_at(const Struct *structs, std::size_t index, std::size_t struct_size) {
+  Struct one;
+  std::memcpy(&one, reinterpret_cast<const char *>(structs) + index * struct_size, sizeof one);
+  return one;
+}
+
+// Clears *out, so that it is NULL if making the object fails.
+template <class T>
+T *&cleared(T **out) {
+  return required(out, "out") = nullptr;
+}
+
+// For a struct that the library fills in. Fields of a newer header are left 0.
+template <class Struct>
+Struct &cleared(Struct *out, std::size_t struct_size, const char *name) {
+  required(out, name);
+  check_larger_structs(out, 0, struct_size, sizeof(Struct), name);
+  std::memset(out, 0, struct_size);
+  return *out;
+}
+
+inline std::span<const std::byte> bytes(const void *data, std::size_t length) {
+  return {required(static_cast<const std::byte *>(data), length, "data"), length};
+}
+
 inline BufferList buffer_list(const opt_buffers *buffers, std::size_t count,
                               std::size_t struct_size) {
-  check_structs(buffers, count, struct_size, "buffers");
+  check_structs(buffers, count, struct_size == kShortBuffersBytes ? sizeof *buffers : struct_size,
+                "buffers");
   return {buffers, count, struct_size};
 }
 

@@ -50,9 +50,8 @@ opt_status opt_load_memory(opt_optimizer *opt, const void *data, size_t length, 
                            const opt_buffers *buffers, size_t count, size_t struct_size,
                            size_t *loaded, opt_error *error) {
   return guarded(error, [&] {
-    const std::span bytes(required(static_cast<const std::byte *>(data), length, "data"), length);
     const size_t taken =
-        checkpoint::load_memory(unsharded(opt, "opt_mpi_load"), bytes, mode_of(flags),
+        checkpoint::load_memory(unsharded(opt, "opt_mpi_load"), bytes(data, length), mode_of(flags),
                                 buffer_list(buffers, count, struct_size));
     if (loaded != nullptr) *loaded = taken;
   });

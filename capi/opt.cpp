@@ -1,21 +1,10 @@
-// The functions of opt.h that act on a builder or a handle.
+// The functions of opt.h that create a handle, set its options and step it.
 #include <algorithm>
 
 #include "boundary.hpp"
-#include "rules/registry.hpp"
 
 using namespace optstep;        // NOLINT(google-build-using-namespace)
 using namespace optstep::capi;  // NOLINT(google-build-using-namespace)
-
-namespace {
-
-// Clears *out, so that it is NULL if making the object fails.
-template <class T>
-T *&cleared(T **out) {
-  return required(out, "out") = nullptr;
-}
-
-}  // namespace
 
 opt_status opt_create(const char *rule, size_t n, const opt_option *options, size_t option_count,
                       opt_optimizer **out, opt_error *error) {
@@ -45,57 +34,22 @@ opt_status opt_eval_params(const opt_optimizer *opt, const float *params, float 
   return opt_eval_tensor(opt, OPT_ALL_TENSORS, params, out, OPT_F32, n, error);
 }
 
-opt_status opt_reset(opt_optimizer *opt, opt_error *error) {
-  return guarded(error, [&] { core(opt).reset(); });
-}
-
 const char *opt_isa(const opt_optimizer *opt) {
   return opt == nullptr ? "" : opt->core.kernels().isa;
 }
 
+opt_status opt_set_parallel_for(opt_optimizer *opt, opt_parallel_for run, void *context,
+                                size_t threads, opt_error *error) {
+  return guarded(error, [&] {
+    if (run == nullptr) return core(opt).set_pool(std::nullopt);
+    Option limit = Settings::options[Settings::Name("threads").index];
+    limit.range.min = limit.range.min_f64 = 1;
+    check_range(limit, static_cast<double>(threads), Precision::f32);
+    core(opt).set_pool(ParallelFor{run, context, static_cast<int>(threads)});
+  });
+}
+
 void opt_destroy(opt_optimizer *opt) { delete opt; }
-
-opt_status opt_builder_create(opt_builder **out, opt_error *error) {
-  return guarded(error, [&] {
-    opt_builder *&builder = cleared(out);
-    builder = new opt_builder;
-  });
-}
-
-opt_status opt_builder_add_group(opt_builder *builder, const char *name, const char *rule,
-                                 const opt_option *options, size_t option_count, opt_error *error) {
-  return guarded(error, [&] {
-    required(builder, "builder")
-        .model.add_group(text(name, "name"), find_rule(text(rule, "rule")),
-                         choices(options, option_count));
-  });
-}
-
-opt_status opt_builder_add_tensor(opt_builder *builder, const opt_tensor *tensor,
-                                  size_t struct_size, opt_error *error) {
-  return guarded(error, [&] {
-    check_structs(tensor, 1, struct_size, "tensor");
-    required(builder, "builder")
-        .model.add_tensor({text(tensor->name, "the tensor's name"),
-                           tensor->group,
-                           {required(tensor->shape, tensor->rank, "shape"), tensor->rank},
-                           Format{tensor->param_type},
-                           Format{tensor->grad_type},
-                           tensor->layout,
-                           tensor->max_sparse_rows});
-  });
-}
-
-opt_status opt_builder_build(const opt_builder *builder, const opt_option *options,
-                             size_t option_count, opt_optimizer **out, opt_error *error) {
-  return guarded(error, [&] {
-    opt_optimizer *&opt = cleared(out);
-    opt = new opt_optimizer{
-        Optimizer::create(required(builder, "builder").model, choices(options, option_count))};
-  });
-}
-
-void opt_builder_destroy(opt_builder *builder) { delete builder; }
 
 opt_status opt_find_tensor(const opt_optimizer *opt, const char *name, size_t *tensor,
                            opt_error *error) {
@@ -118,21 +72,30 @@ opt_status opt_group_get(const opt_optimizer *opt, const char *group, const char
 opt_status opt_step_tensors(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
                             size_t struct_size, opt_error *error) {
   return guarded(error, [&] {
-    unsharded(opt, "opt_mpi_step").step(buffer_list(buffers, count, struct_size));
+    Optimizer &optimizer = unsharded(opt, "opt_mpi_step");
+    const BufferList list = buffer_list(buffers, count, struct_size);
+    const Loan loan(optimizer, list, Use::both);
+    optimizer.step(list);
   });
 }
 
 opt_status opt_measure(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
                        size_t struct_size, opt_error *error) {
   return guarded(error, [&] {
-    unsharded(opt, "opt_mpi_step").measure(tensor, buffer_list(buffers, 1, struct_size)[0]);
+    Optimizer &optimizer = unsharded(opt, "opt_mpi_step");
+    const BufferList entry = buffer_list(buffers, 1, struct_size);
+    const Loan loan(optimizer, entry, Use::grads, tensor);
+    optimizer.measure(tensor, entry[0]);
   });
 }
 
 opt_status opt_update(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
                       size_t struct_size, opt_error *error) {
   return guarded(error, [&] {
-    unsharded(opt, "opt_mpi_step").update(tensor, buffer_list(buffers, 1, struct_size)[0]);
+    Optimizer &optimizer = unsharded(opt, "opt_mpi_step");
+    const BufferList entry = buffer_list(buffers, 1, struct_size);
+    const Loan loan(optimizer, entry, Use::both, tensor);
+    optimizer.update(tensor, entry[0]);
   });
 }
 
@@ -143,8 +106,10 @@ opt_status opt_finish(opt_optimizer *opt, opt_error *error) {
 opt_status opt_accumulate(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
                           size_t struct_size, double weight, opt_error *error) {
   return guarded(error, [&] {
-    unsharded(opt, "opt_mpi_accumulate")
-        .accumulate(buffer_list(buffers, count, struct_size), weight);
+    Optimizer &optimizer = unsharded(opt, "opt_mpi_accumulate");
+    const BufferList list = buffer_list(buffers, count, struct_size);
+    const Loan loan(optimizer, list, Use::grads);
+    optimizer.accumulate(list, weight);
   });
 }
 
@@ -169,8 +134,7 @@ opt_status opt_set_schedule(opt_optimizer *opt, const char *group, const char *n
     check_structs(segments, count, struct_size, "segments");
     std::vector<Segment> list;
     for (size_t i = 0; i < count; ++i) {
-      opt_segment s;
-      std::memcpy(&s, reinterpret_cast<const char *>(segments) + i * struct_size, sizeof s);
+      const opt_segment s = struct_at(segments, i, struct_size);
       list.push_back({find_curve(text(s.curve, "a segment's curve")), s.steps, s.from, s.to,
                       s.power, s.factor, s.period, s.restarts, s.growth});
     }
@@ -186,39 +150,6 @@ opt_status opt_get_scheduled(const opt_optimizer *opt, const char *group, const 
 
 opt_status opt_set_step(opt_optimizer *opt, uint64_t step, opt_error *error) {
   return guarded(error, [&] { core(opt).set_step(step); });
-}
-
-opt_status opt_state_at(const opt_optimizer *opt, size_t tensor, size_t index, const char **name,
-                        size_t *count, opt_error *error) {
-  return guarded(error, [&] {
-    const Layout entries = core(opt).list_state(tensor);
-    size_t &elements = required(count, "count");
-    required(name, "name") = index < entries.size() ? entries[index].name : nullptr;
-    elements = index < entries.size() ? entries[index].count : 0;
-  });
-}
-
-opt_status opt_read_state(const opt_optimizer *opt, size_t tensor, const char *name, void *out,
-                          opt_type type, size_t n, opt_error *error) {
-  return guarded(error, [&] {
-    core(opt).read_state(tensor, text(name, "name"), {required(out, n, "out"), Format{type}}, n);
-  });
-}
-
-opt_status opt_write_state(opt_optimizer *opt, size_t tensor, const char *name, const void *values,
-                           opt_type type, size_t n, opt_error *error) {
-  return guarded(error, [&] {
-    core(opt).write_state(tensor, text(name, "name"),
-                          view_of(required(values, n, "values"), Format{type}), n);
-  });
-}
-
-opt_status opt_reset_tensor(opt_optimizer *opt, size_t tensor, opt_error *error) {
-  return guarded(error, [&] { core(opt).reset_tensor(tensor); });
-}
-
-opt_status opt_sync_params(opt_optimizer *opt, size_t tensor, opt_error *error) {
-  return guarded(error, [&] { core(opt).sync_params(tensor); });
 }
 
 opt_status opt_set_note(opt_optimizer *opt, const char *key, const char *value, opt_error *error) {

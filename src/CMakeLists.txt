@@ -40,6 +40,7 @@ add_library(optstep_core OBJECT
   base/text.cpp
   checkpoint/adoption.cpp
   checkpoint/checkpoint.cpp
+  checkpoint/describe.cpp
   checkpoint/fields.cpp
   checkpoint/manifest.cpp
   checkpoint/manifest_parser.cpp
@@ -90,15 +91,17 @@ add_library(optstep_core OBJECT
   shard/partition.cpp
   shard/shard.cpp
   state/access.cpp
+  state/buffers.cpp
   state/carry_over.cpp
   state/convert.cpp
+  state/external.cpp
   state/layout.cpp
   state/placer.cpp
+  state/remap.cpp
   state/store.cpp
   state/weights.cpp
   step/accumulator.cpp
   step/binder.cpp
-  step/buffers.cpp
   step/cohort.cpp
   step/grad_stats.cpp
   step/measure.cpp

@@ -6,6 +6,8 @@
 
 #include "rules/registry.hpp"
 #include "state/access.hpp"
+#include "state/remap.hpp"
+#include "state/start.hpp"
 #include "state/weights.hpp"
 
 namespace optstep {
@@ -31,14 +33,6 @@ std::pair<std::size_t, std::size_t> range_of(const Model &model, std::size_t ten
 
 }  // namespace
 
-Store Runtime::new_store(const Model &model, const Settings &settings, Store::Pages pages) const {
-  model.check_complete(settings);
-  return {model,
-          settings,
-          {*kernels, team(settings), collective ? collective->slices() : std::span<const Slice>(),
-           pages}};
-}
-
 Optimizer Optimizer::create(Model model, std::span<const Choice> choices,
                             std::shared_ptr<Collective> collective) {
   for (const Choice &choice : choices) {
@@ -53,7 +47,8 @@ Optimizer Optimizer::create(Model model, std::span<const Choice> choices,
   if (collective && settings["threads"] == 0)
     settings.set(Settings::Name("threads").index, collective->threads());
   Runtime runtime{&allowed_kernels(), std::move(collective)};
-  Store store = runtime.new_store(model, settings, Store::Pages::touch);
+  model.check_complete(settings);
+  Store store(model, settings, runtime.store_setup(settings, Store::Pages::touch));
   return {std::move(runtime),
           std::move(model),
           settings,
@@ -78,7 +73,7 @@ Optimizer Optimizer::create(std::string_view rule, std::size_t size,
     }
   }
   Model model;
-  model.add_group("default", find_rule(rule), of_group);
+  model.add_group(Model::new_group("default", find_rule(rule), of_group));
   model.add_tensor({.name = "params", .shape = {&size, 1}});
   return create(std::move(model), of_handle);
 }
@@ -89,6 +84,8 @@ Optimizer::Optimizer(Runtime runtime, Model model, const Settings &settings, Sto
       model_(std::move(model)),
       settings_(settings),
       store_(std::move(store)),
+      external_(settings["external_state"] != 0 ? std::make_unique<ExternalState>(model_, store_)
+                                                : nullptr),
       stepper_(model_, store_, std::move(progress)),
       notes_(std::move(notes)) {}
 
@@ -97,11 +94,13 @@ void Optimizer::step(float *params, const float *grads, std::size_t size) {
     fail(Status::argument, "n is ", size, ", but the handle has ", model_.elements(),
          " parameters");
   }
+  if (external_)
+    fail(Status::unsupported, "opt_step cannot be given external_state; call opt_step_tensors");
   if (grads == nullptr && size != 0 && !progress().accumulator.is_pending()) {
     fail(Status::argument, "grads is NULL, and no gradient has been accumulated");
   }
   const Buffers buffers{params, size, grads, size};
-  step({&buffers, 1});
+  step({&buffers, 1, kShortBuffersBytes});
 }
 
 void Optimizer::set(const char *group, std::string_view name, double value) {
@@ -109,7 +108,10 @@ void Optimizer::set(const char *group, std::string_view name, double value) {
   if (const auto option = find_option(Settings::options, name); option && group == nullptr) {
     if (runtime_.collective && name == "threads" && value == 0)
       value = runtime_.collective->threads();
-    settings_.set(*option, value);
+    Settings changed = settings_;
+    changed.set(*option, value);
+    if (name == "threads") store_.reserve_scratch(runtime_.team(changed));
+    settings_ = changed;
     if (name == "loss_scale") stepper_.set_loss_scale(value);
     return;
   }
@@ -150,24 +152,34 @@ void Optimizer::set_step(std::uint64_t step) {
   stepper_.set_step(step);
 }
 
+void Optimizer::set_pool(const std::optional<ParallelFor> &pool) {
+  stepper_.require_no_updates("change the threads");
+  store_.reserve_scratch(settings_.team(pool ? &*pool : nullptr));
+  runtime_.pool = pool;
+}
+
 Layout Optimizer::list_state(std::size_t tensor) const {
+  require_state(tensor);
   return optstep::list_state(model_, store_, tensor);
 }
 
 void Optimizer::read_state(std::size_t tensor, std::string_view name, const Array &out,
                            std::size_t count) const {
+  require_state(tensor);
   optstep::read_state(model_, store_, tensor, name, out, count);
 }
 
 void Optimizer::write_state(std::size_t tensor, std::string_view name, const Array &values,
                             std::size_t count) {
   stepper_.require_no_updates("write state");
+  require_state(tensor);
   optstep::write_state(model_, store_, tensor, name, values, count);
 }
 
 void Optimizer::check_evaluate(std::size_t tensor, const Array &params, void *out,
                                std::size_t count) const {
   const auto [first, last] = range_of(model_, tensor);
+  require_state(tensor);
   std::size_t expected = 0;
   for (const TensorSpec &spec : model_.tensors().subspan(first, last - first)) {
     if (spec.param_format != params.format) {
@@ -201,6 +213,7 @@ void Optimizer::evaluate(std::size_t tensor, const Array &params, void *out,
 
 void Optimizer::sync_params(std::size_t tensor) {
   stepper_.require_no_updates("sync parameters");
+  require_state(tensor);
   const auto [first, last] = range_of(model_, tensor);
   for (std::size_t index = first; index < last; ++index) store_.forget_weights(model_, index);
 }
@@ -208,12 +221,95 @@ void Optimizer::sync_params(std::size_t tensor) {
 void Optimizer::reset_tensor(std::size_t tensor) {
   stepper_.require_no_updates("reset a tensor");
   model_.check_tensor(tensor);
+  require_state(tensor);
   store_.reset(model_, tensor);
 }
 
-void Optimizer::reset() noexcept {
+void Optimizer::reset() {
+  require_state(kAllTensors);
   store_.reset(model_);
   stepper_.reset(settings_);
+}
+
+void Optimizer::require_external() const {
+  if (!external_)
+    fail(Status::unsupported, "the handle owns its state; create it with external_state 1");
+}
+
+void Optimizer::require_state(std::size_t tensor) const {
+  if (!external_) return;
+  const auto [first, last] = range_of(model_, tensor);
+  for (std::size_t index = first; index < last; ++index)
+    external_->require(index, model_.tensors()[index].group);
+}
+
+void Optimizer::init_state(std::size_t tensor, BufferList entry) const {
+  require_external();
+  model_.check_tensor(tensor);
+  if (entry[0].state_count == 0 && entry[0].group_state_count == 0)
+    fail(Status::argument, "the entry has neither state nor group_state");
+  const Loan loan(*this, entry, Use::none, tensor, ExternalState::Contents::garbage);
+  external_->initialize(kernels());
+}
+
+void Optimizer::require_changeable() const {
+  require_between_steps("change the model");
+  if (runtime_.collective)
+    fail(Status::unsupported,
+         "a sharded handle's model is fixed; save, and load into a new handle");
+  if (external_ && external_->is_borrowed())
+    fail(Status::sequence, "cannot change the model inside opt_with_state");
+}
+
+void Optimizer::change_model(const std::function<void(Model &)> &change) {
+  require_changeable();
+  Model model = model_;
+  change(model);
+  model.check_complete(settings_);
+  const Store::Predecessor old{model_, store_};
+  Store store(model, settings_, runtime_.store_setup(settings_, Store::Pages::touch), &old);
+
+  Progress kept = progress();
+  kept.accumulator.touched.clear();
+  for (const TensorSpec &spec : model.tensors()) {
+    kept.accumulator.touched.push_back(model_.has_tensor(spec.name) &&
+                                       progress().accumulator.has(model_.find_tensor(spec.name)));
+  }
+  *this =
+      Optimizer(runtime_, std::move(model), settings_, std::move(store), std::move(kept), notes_);
+}
+
+void Optimizer::remap_rows(std::size_t tensor, std::span<const std::int64_t> sources,
+                           const Buffers &before, const Buffers &after) {
+  require_changeable();
+  TensorSpec spec = model_.resized(tensor, sources.size());
+  spec.require(!progress().accumulator.has(tensor), Status::sequence,
+               "it has an accumulated gradient; step or discard first");
+  spec.require(after.params == nullptr ||
+                   (after.param_count == spec.size && after.param_format == spec.param_format),
+               Status::argument, "after->params must be ", spec.size, " of ", spec.param_format,
+               ", not ", after.param_count, " of ", after.param_format);
+  if (before.state_count != 0 || after.state_count != 0) require_external();
+  const Loan loan(*this, {&before, 1}, Use::none, tensor);
+  require_state(tensor);
+
+  const Layout old_layout = store_.layout(model_, tensor);
+  const Layout layout = store_.layout(spec, model_.group_of(tensor));
+  Tensor resized = store_.new_tensor(spec, model_.group_of(tensor), team());
+  RowRemap remap({model_.tensors()[tensor], old_layout, store_.tensors()[tensor].state()},
+                 {spec, layout, resized.state()}, sources, after.params);
+  std::optional<LentArrays> lent;
+  if (external_) lent = external_->successor(tensor, layout, resized.state(), after);
+  stepper_.resize(tensor, spec, resized);
+
+  if (lent) {
+    clear(layout, resized.state());
+    start(kernels(), layout, resized.state());
+  }
+  remap.apply(kernels(), team());
+  store_.replace_tensor(model_, tensor, std::move(resized));
+  model_.replace_tensor(tensor, std::move(spec));
+  if (lent) external_->replace(tensor, std::move(*lent));
 }
 
 }  // namespace optstep

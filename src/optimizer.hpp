@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,11 +23,15 @@ namespace optstep {
 struct Runtime {
   const Kernels *kernels;
   std::shared_ptr<Collective> collective;  // null unless the handle holds slices of the model
+  std::optional<ParallelFor> pool;         // in place of OpenMP
 
-  [[nodiscard]] Team team(const Settings &settings) const { return settings.team(); }
-  // Fails unless the model is complete.
-  [[nodiscard]] Store new_store(const Model &model, const Settings &settings,
-                                Store::Pages pages) const;
+  [[nodiscard]] Team team(const Settings &settings) const {
+    return settings.team(pool ? &*pool : nullptr);
+  }
+  [[nodiscard]] Store::Setup store_setup(const Settings &settings, Store::Pages pages) const {
+    return {*kernels, team(settings), collective ? collective->slices() : std::span<const Slice>(),
+            pages, settings["external_state"] != 0};
+  }
 };
 
 class Optimizer {
@@ -65,6 +71,7 @@ class Optimizer {
   void set_schedule(const char *group, std::string_view name, std::span<const Segment> segments,
                     std::int64_t start);
   void set_step(std::uint64_t step);
+  void set_pool(const std::optional<ParallelFor> &pool);
   void set_note(std::string_view key, std::string_view value) { notes_.set(key, value); }
   void remove_note(std::string_view key) { notes_.remove(key); }
 
@@ -79,7 +86,18 @@ class Optimizer {
   void evaluate(std::size_t tensor, const Array &params, void *out, std::size_t count) const;
   void sync_params(std::size_t tensor);
   void reset_tensor(std::size_t tensor);
-  void reset() noexcept;
+  void reset();
+
+  // ---- State in the caller's memory. The other members use what a Loan has lent.
+  void require_external() const;
+  // Fails unless the state of the tensor, or of kAllTensors, is at hand.
+  void require_state(std::size_t tensor) const;
+  void init_state(std::size_t tensor, BufferList entry) const;
+
+  // ---- Changing the model
+  void change_model(const std::function<void(Model &)> &change);
+  void remap_rows(std::size_t tensor, std::span<const std::int64_t> sources, const Buffers &before,
+                  const Buffers &after);
 
   // ---- Its parts, to read
   [[nodiscard]] const Runtime &runtime() const { return runtime_; }
@@ -91,17 +109,52 @@ class Optimizer {
   [[nodiscard]] const Kernels &kernels() const { return *runtime_.kernels; }
   [[nodiscard]] Team team() const { return runtime_.team(settings_); }
   [[nodiscard]] Context context() const {
-    return {
-        model_, settings_, store_, kernels(), store_.tensors(), team(), runtime_.collective.get()};
+    return {model_,
+            settings_,
+            store_,
+            kernels(),
+            store_.tensors(),
+            team(),
+            runtime_.collective.get(),
+            external_.get()};
   }
 
  private:
+  friend class Loan;
+
+  void require_changeable() const;
+
   Runtime runtime_;
   Model model_;
   Settings settings_;
   Store store_;
+  std::unique_ptr<ExternalState> external_;  // null if the handle owns its state
   Stepper stepper_;
   Notes notes_;
+};
+
+// While it lives, a handle whose caller keeps the state has the use of that in the entries: those
+// of all tensors, or of one. To any other handle it does nothing.
+class Loan {
+ public:
+  Loan(const Optimizer &optimizer, BufferList list, Use use, std::size_t tensor = kAllTensors,
+       ExternalState::Contents contents = ExternalState::Contents::state)
+      : optimizer_(optimizer) {
+    if (!optimizer.external_) return;
+    if (tensor != kAllTensors) optimizer.model_.check_tensor(tensor);
+    optimizer.external_->borrow(optimizer.model_, list, tensor, use, contents);
+  }
+  Loan(const Loan &) = delete;
+  Loan &operator=(const Loan &) = delete;
+  ~Loan() { end(optimizer_); }
+
+  // For a call that is about to replace what was borrowed for.
+  static void end(const Optimizer &optimizer) noexcept {
+    if (optimizer.external_) optimizer.external_->give_back();
+  }
+
+ private:
+  const Optimizer &optimizer_;
 };
 
 }  // namespace optstep

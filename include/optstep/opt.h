@@ -1,7 +1,8 @@
 /* optstep: neural-network optimizers behind a stable C ABI.
  *
- * The caller owns parameters and gradients, the library owns the optimizer's
- * state, and one call applies an update. These hold for every function:
+ * The caller owns parameters and gradients, and one call applies an update. The
+ * optimizer's state is the library's, or the caller's too if it prefers. These hold
+ * for every function:
  *
  * 1. A call that fails changes nothing: no parameter, state, count or schedule.
  * 2. By default a step refuses a gradient that holds a NaN or an Inf, or an
@@ -14,8 +15,10 @@
  *    the call, allocates nothing in a step that succeeds, leaves the
  *    floating-point mode as it found it, and works in a forked child.
  *
+ * The pool of opt_set_parallel_for is the one pointer that a handle keeps.
  * One handle serves one thread at a time; separate handles are independent.
- * Strings are UTF-8. Those passed in are copied, and those handed out are static.
+ * Strings are UTF-8. Those passed in are copied, and those handed out are static
+ * unless a function says otherwise.
  * Buffers must not overlap unless a function says that they may.
  *
  * A struct that may gain fields is passed with `struct_size`, the size of one
@@ -44,7 +47,7 @@ extern "C" {
 /* ---- Version and errors ---------------------------------------------------- */
 
 #define OPT_VERSION_MAJOR 1
-#define OPT_VERSION_MINOR 0
+#define OPT_VERSION_MINOR 1
 #define OPT_VERSION_PATCH 0
 
 /* The version of the library that is loaded, as "major.minor.patch". */
@@ -128,6 +131,19 @@ OPT_API opt_status opt_reset(opt_optimizer *opt, opt_error *error);
  * OPTSTEP_ISA in the environment at creation. "" for NULL. */
 OPT_API const char *opt_isa(const opt_optimizer *opt);
 
+/* A parallel-for of the host's: it calls task(data, index) once for each index below
+ * `tasks`, on any threads and in any order, and returns when all have returned. No task
+ * waits for another, so it may run them one by one. It must not unwind through us. */
+typedef void (*opt_task)(void *data, size_t index);
+typedef void (*opt_parallel_for)(void *context, size_t tasks, opt_task task, void *data);
+
+/* Has every later pass of this handle run on `run` in place of OpenMP, with the same
+ * bits, cut into at most `threads` tasks (1 to 1,024; the option `threads` may lower
+ * that). The handle keeps `run` and `context` until it is destroyed or given others.
+ * A NULL `run` returns it to OpenMP. */
+OPT_API opt_status opt_set_parallel_for(opt_optimizer *opt, opt_parallel_for run, void *context,
+                                        size_t threads, opt_error *error);
+
 /* NULL is allowed. Any thread may call it. */
 OPT_API void opt_destroy(opt_optimizer *opt);
 
@@ -165,7 +181,13 @@ OPT_API const opt_option_info *opt_option_at(const char *rule, size_t index);
 /* ---- Describing a model ---------------------------------------------------- */
 
 typedef int32_t opt_type;
-enum { OPT_F32 = 0, OPT_F64 = 1, OPT_BF16 = 2, OPT_F16 = 3 };
+enum {
+  OPT_F32 = 0,
+  OPT_F64 = 1,
+  OPT_BF16 = 2,
+  OPT_F16 = 3,
+  OPT_OPAQUE = 4 /* only in a layout: 8-bit state, as bytes that are the library's to read */
+};
 
 typedef int32_t opt_layout;
 enum { OPT_ROW_MAJOR = 0, OPT_COLUMN_MAJOR = 1 };
@@ -198,6 +220,21 @@ OPT_API opt_status opt_builder_add_group(opt_builder *builder, const char *name,
 OPT_API opt_status opt_builder_add_tensor(opt_builder *builder, const opt_tensor *tensor,
                                           size_t struct_size, opt_error *error);
 
+/* Adds the groups and tensors that a checkpoint describes, in its order, reading only
+ * its header. Build, and then load the checkpoint, to resume a model whose shapes the
+ * program does not know. The groups have their saved options, `state_bits` and
+ * `master_weights` among them. A file from 1.0 does not record all of a description:
+ * its tensors come back row-major and dense, with gradients of the parameters' type,
+ * which is that of the state if no parameters were saved. */
+OPT_API opt_status opt_builder_read_file(opt_builder *builder, const char *path, opt_error *error);
+OPT_API opt_status opt_builder_read_memory(opt_builder *builder, const void *data, size_t length,
+                                           opt_error *error);
+
+/* Describes the tensor at `index`; `tensor->name` is NULL past the last. Its pointers
+ * are good until the builder is changed or destroyed. */
+OPT_API opt_status opt_builder_tensor_at(const opt_builder *builder, size_t index,
+                                         opt_tensor *tensor, size_t struct_size, opt_error *error);
+
 /* Creates an optimizer with these options of the handle. The builder is unchanged
  * and may build again. `*out` is NULL on failure. */
 OPT_API opt_status opt_builder_build(const opt_builder *builder, const opt_option *options,
@@ -219,6 +256,18 @@ OPT_API opt_status opt_group_get(const opt_optimizer *opt, const char *group, co
 
 /* ---- Stepping a model ------------------------------------------------------ */
 
+/* One array of state in the caller's memory. */
+typedef struct {
+  void *data;
+  size_t bytes;
+} opt_state_buffer;
+
+enum {
+  /* With `rows`: `grads` has the tensor's full size, and only the listed rows are read.
+   * A row that is listed twice counts once. */
+  OPT_GRADS_FULL_SIZE = 1
+};
+
 /* The caller's memory for one tensor. Counts are in elements; they and the types
  * are checked against the tensor's description. A function that takes a list
  * takes one entry per tensor or, if all tensors have the same types, a single
@@ -231,9 +280,19 @@ typedef struct {
   opt_type param_type;
   opt_type grad_type;
   /* Unless NULL, `grads` holds only these rows, numbered from 0, one after another.
-   * Other rows stand still. Duplicates are summed in input order. */
+   * Other rows and their state stand still. Duplicates are summed in input order;
+   * rows that are sorted and distinct are the fastest. */
   const int64_t *rows;
   size_t row_count;
+  /* Only with the option `external_state`: the arrays of opt_state_layout, in its order.
+   * `state` may be NULL for a tensor that stands still. One of a group's entries must
+   * have `group_state`, if the group has any, and all that have it must agree. A single
+   * entry for all tensors lists theirs, and their groups', one after another. */
+  const opt_state_buffer *state;
+  size_t state_count;
+  const opt_state_buffer *group_state;
+  size_t group_state_count;
+  uint64_t flags; /* 0 or OPT_GRADS_FULL_SIZE */
 } opt_buffers;
 
 /* opt_step for any model. Tensors that stand still may have NULL `params`. Two
@@ -358,6 +417,82 @@ OPT_API opt_status opt_reset_tensor(opt_optimizer *opt, size_t tensor, opt_error
  * themselves, and keep the low bits of the others. */
 OPT_API opt_status opt_sync_params(opt_optimizer *opt, size_t tensor, opt_error *error);
 
+/* ---- State in the caller's memory ------------------------------------------ */
+
+/* A handle created with the option `external_state` holds no state, and so is cheap to
+ * make. The caller allocates the arrays of opt_state_layout, has opt_init_state fill
+ * them, and passes them in the opt_buffers of each call. They are all of the state, step
+ * counts included: copied, or given to another handle of the same description, they go
+ * on with the same bits, which are those of a handle that owns its state. The caller may
+ * edit them between calls. What remains in the handle is saved by opt_save_memory with no
+ * buffers, and restored by a load with OPT_LOAD_HANDLE_ONLY. */
+
+typedef int32_t opt_owner;
+enum { OPT_OF_TENSOR = 0, OPT_OF_GROUP = 1 };
+
+enum {
+  /* It has a value for each parameter, in the same order. */
+  OPT_STATE_LIKE_PARAMS = 1
+};
+
+typedef struct {
+  const char *name; /* NULL past the last */
+  opt_type type;    /* a single number, such as "step", is one OPT_F64 of rank 0 */
+  uint32_t flags;   /* 0 or OPT_STATE_LIKE_PARAMS */
+  size_t rank;
+  size_t shape[9]; /* in the tensor's layout; an OPT_OPAQUE array is a vector of bytes */
+  size_t bytes;    /* there is no padding. Align it as its type is, and OPT_OPAQUE to 2 */
+} opt_state_info;
+
+/* Describes the array at `index` of a tensor's state, or of its group's. The layout changes
+ * only with the tensor's shape, or when a load brings other options. */
+OPT_API opt_status opt_state_layout(const opt_optimizer *opt, size_t tensor, opt_owner owner,
+                                    size_t index, opt_state_info *info, size_t struct_size,
+                                    opt_error *error);
+
+/* Gives the entry's `state` and `group_state`, whichever is not NULL, their first values. */
+OPT_API opt_status opt_init_state(const opt_optimizer *opt, size_t tensor,
+                                  const opt_buffers *buffers, size_t struct_size, opt_error *error);
+
+/* For the functions that use state but take no opt_buffers: those that evaluate, list, read,
+ * write, reset and sync, and opt_finish if an average must pass over tensors that stood still.
+ * Lends the handle the state of one tensor, or of OPT_ALL_TENSORS, while `call` runs, and
+ * returns what that returns. `call` may not step, save, load, change the model or destroy the
+ * handle. */
+typedef opt_status (*opt_callback)(opt_optimizer *opt, void *context, opt_error *error);
+OPT_API opt_status opt_with_state(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
+                                  size_t count, size_t struct_size, opt_callback call,
+                                  void *context, opt_error *error);
+
+/* ---- Changing the model ---------------------------------------------------- */
+
+/* These keep the state, counts, options, schedules and notes of all else, and copy no state.
+ * They are refused during a step in parts, and on a handle that is sharded. */
+
+/* As the builder's functions. New tensors take the next numbers, and start from step 0. */
+OPT_API opt_status opt_add_group(opt_optimizer *opt, const char *name, const char *rule,
+                                 const opt_option *options, size_t option_count, opt_error *error);
+OPT_API opt_status opt_add_tensors(opt_optimizer *opt, const opt_tensor *tensors, size_t count,
+                                   size_t struct_size, opt_error *error);
+
+/* The tensors that remain, of which there must be one, are numbered again in their order. */
+OPT_API opt_status opt_remove_tensors(opt_optimizer *opt, const size_t *tensors, size_t count,
+                                      opt_error *error);
+
+/* The group must be empty. */
+OPT_API opt_status opt_remove_group(opt_optimizer *opt, const char *name, opt_error *error);
+
+/* Gives a tensor `row_count` rows. Row i takes the state of the old row sources[i], or fresh
+ * state if that is -1, so one call clones, splits, prunes and grows. Step counts stay.
+ *
+ * The caller arranges the parameters itself, first, and passes them as `after->params`: a
+ * fresh row's copies of the weights, such as its average, start from them. With
+ * `external_state`, `before->state` is read and `after->state` is written; a handle built for
+ * the new shape gives its layout. Either entry may be NULL if nothing is needed of it. */
+OPT_API opt_status opt_remap_rows(opt_optimizer *opt, size_t tensor, const int64_t *sources,
+                                  size_t row_count, const opt_buffers *before,
+                                  const opt_buffers *after, size_t struct_size, opt_error *error);
+
 /* ---- Checkpoints ----------------------------------------------------------- */
 
 /* Keeps a string of the caller's (the epoch, a data position) with the handle and
@@ -374,13 +509,15 @@ OPT_API opt_status opt_get_note(const opt_optimizer *opt, const char *key, char 
 /* Writes a safetensors file with all that a bit-exact resume needs and, unless
  * `count` is 0, the parameters in `buffers` (`grads` is not read). The file is
  * replaced atomically: a kill or a full disk leaves the previous one whole. Saving
- * and loading are refused during a step in parts. */
+ * and loading are refused during a step in parts. With `external_state`, `buffers`
+ * holds the state of every tensor, and the parameters of all or of none. */
 OPT_API opt_status opt_save_file(const opt_optimizer *opt, const char *path,
                                  const opt_buffers *buffers, size_t count, size_t struct_size,
                                  opt_error *error);
 
 /* The same bytes, to `out`; `*length` is how many. With a NULL `out` it only sets
- * `*length`. */
+ * `*length`. With `external_state` and a `count` of 0, it saves what remains in the
+ * handle, and no state. */
 OPT_API opt_status opt_save_memory(const opt_optimizer *opt, void *out, size_t capacity,
                                    size_t *length, const opt_buffers *buffers, size_t count,
                                    size_t struct_size, opt_error *error);
@@ -392,13 +529,16 @@ enum {
   /* Take the tensors whose name, shape and rule match; there must be one. The rest
    * keep what state the loaded options still use. Without this flag, any difference
    * is an error. */
-  OPT_LOAD_MATCHING = 2
+  OPT_LOAD_MATCHING = 2,
+  /* The opposite of OPT_LOAD_STATE_ONLY: take all else, and look at no tensor. */
+  OPT_LOAD_HANDLE_ONLY = 4
 };
 
 /* Restores state, counts, options, schedules and notes and, unless `count` is 0,
  * writes the saved parameters to `buffers`. The file's options replace the handle's,
  * `lr` included; it keeps only `threads`, `check_finite`, `state_bits`,
- * `master_weights` and `accumulate`. `flags` is 0, or one or both of those above.
+ * `master_weights`, `accumulate` and `external_state`. With the last, the state is
+ * written to `buffers`, and must have their layout. `flags` is 0, or a sum of those above.
  * Everything is verified before anything changes. `loaded`, unless NULL, receives
  * the number of tensors taken. */
 OPT_API opt_status opt_load_file(opt_optimizer *opt, const char *path, uint32_t flags,

@@ -12,6 +12,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <initializer_list>
 #include <iterator>
@@ -50,6 +51,7 @@ class Error : public std::runtime_error {
 using Option = opt_option;
 using Segment = opt_segment;
 using Buffers = opt_buffers;
+using StateBuffer = opt_state_buffer;
 
 // The bits of 16-bit numbers, for callers with no such types of their own.
 enum class BFloat16 : std::uint16_t {};
@@ -173,28 +175,52 @@ class BasicArray : public Span<Void> {
 using Array = BasicArray<void>;
 using ConstArray = BasicArray<const void>;
 
-// A tensor's parameters and gradient.
-inline Buffers buffers(Array params, ConstArray grads) noexcept {
-  return {params.data(), params.size(), grads.data(), grads.size(),
-          params.type(), grads.type(),  nullptr,      0};
-}
-
-// With a gradient that holds only these rows.
-inline Buffers buffers(Array params, ConstArray grads, Span<const std::int64_t> rows) noexcept {
-  Buffers sparse = buffers(params, grads);
-  sparse.rows = detail::never_null(rows.data(), rows.size());
-  sparse.row_count = rows.size();
-  return sparse;
-}
-
 // Without a gradient: for a tensor that stands still, a step after accumulate, or a checkpoint.
 inline Buffers params_only(Array params) noexcept {
-  return {params.data(), params.size(), nullptr, 0, params.type(), params.type(), nullptr, 0};
+  Buffers entry{};
+  entry.params = params.data();
+  entry.param_count = params.size();
+  entry.param_type = entry.grad_type = params.type();
+  return entry;
 }
 
 // Without parameters: for measure and accumulate.
 inline Buffers grads_only(ConstArray grads) noexcept {
-  return {nullptr, 0, grads.data(), grads.size(), grads.type(), grads.type(), nullptr, 0};
+  Buffers entry{};
+  entry.grads = grads.data();
+  entry.grad_count = grads.size();
+  entry.param_type = entry.grad_type = grads.type();
+  return entry;
+}
+
+// A tensor's parameters and gradient.
+inline Buffers buffers(Array params, ConstArray grads) noexcept {
+  Buffers entry = grads_only(grads);
+  entry.params = params.data();
+  entry.param_count = params.size();
+  entry.param_type = params.type();
+  return entry;
+}
+
+// With a gradient that holds only these rows or, under OPT_GRADS_FULL_SIZE, of which only they
+// count.
+inline Buffers buffers(Array params, ConstArray grads, Span<const std::int64_t> rows,
+                       std::uint64_t flags = 0) noexcept {
+  Buffers sparse = buffers(params, grads);
+  sparse.rows = detail::never_null(rows.data(), rows.size());
+  sparse.row_count = rows.size();
+  sparse.flags = flags;
+  return sparse;
+}
+
+// For a handle with external_state.
+inline Buffers with_state(Buffers entry, Span<const StateBuffer> state,
+                          Span<const StateBuffer> group_state = {}) noexcept {
+  entry.state = state.data();
+  entry.state_count = state.size();
+  entry.group_state = group_state.data();
+  entry.group_state_count = group_state.size();
+  return entry;
 }
 
 // ---- Listing rules and options ------------------------------------------------------------------
@@ -215,6 +241,28 @@ inline std::vector<opt_option_info> options(CString rule = nullptr) {
 }
 
 // ---- The optimizer ------------------------------------------------------------------------------
+
+struct Tensor {
+  std::string name{};
+  std::vector<std::size_t> shape{};
+  opt_type param_type = OPT_F32;
+  opt_type grad_type = param_type;
+  opt_layout layout = OPT_ROW_MAJOR;
+  std::size_t max_sparse_rows = 0;
+  std::string group{};  // empty for the one added last
+};
+
+namespace detail {
+
+inline opt_tensor described(const Tensor &tensor, const char *group) noexcept {
+  if (group == nullptr && !tensor.group.empty()) group = tensor.group.c_str();
+  return {tensor.name.c_str(), group,
+          tensor.shape.data(), tensor.shape.size(),
+          tensor.param_type,   tensor.grad_type,
+          tensor.layout,       tensor.max_sparse_rows};
+}
+
+}  // namespace detail
 
 struct StateInfo {
   std::string_view name;
@@ -243,6 +291,21 @@ class Optimizer {
     std::size_t tensor = 0;
     detail::call(opt_find_tensor, handle(), name.get(), &tensor);
     return tensor;
+  }
+
+  void set_parallel_for(opt_parallel_for run, void *context, std::size_t threads) {
+    detail::call(opt_set_parallel_for, handle(), run, context, threads);
+  }
+  // For anything that is called as pool(tasks, task), and then calls task(index) for each index.
+  // It must outlive its use by the handle, and not throw.
+  template <class Pool>
+  void set_parallel_for(Pool &pool, std::size_t threads) {
+    const opt_parallel_for run = [](void *context, std::size_t tasks, opt_task task,
+                                    void *data) noexcept {
+      (*static_cast<Pool *>(context))(tasks,
+                                      [task, data](std::size_t index) { task(data, index); });
+    };
+    set_parallel_for(run, const_cast<std::remove_const_t<Pool> *>(&pool), threads);
   }
 
   // Stepping
@@ -322,6 +385,63 @@ class Optimizer {
     detail::call(opt_sync_params, handle(), tensor);
   }
 
+  // State in the caller's memory
+
+  // All that opt_state_layout lists.
+  [[nodiscard]] std::vector<opt_state_info> state_layout(std::size_t tensor,
+                                                         opt_owner owner = OPT_OF_TENSOR) const {
+    std::vector<opt_state_info> list;
+    for (;;) {
+      opt_state_info info{};
+      detail::call(opt_state_layout, handle(), tensor, owner, list.size(), &info, sizeof(info));
+      if (info.name == nullptr) return list;
+      list.push_back(info);
+    }
+  }
+  void init_state(std::size_t tensor, const Buffers &memory) const {
+    detail::call(opt_init_state, handle(), tensor, &memory, sizeof(Buffers));
+  }
+  // Calls function() with the state lent. What that throws comes through.
+  template <class Function>
+  void with_state(std::size_t tensor, List<Buffers> memory, Function function) {
+    std::exception_ptr thrown;
+    auto guarded = [&]() noexcept {
+      try {
+        function();
+      } catch (...) {
+        thrown = std::current_exception();
+      }
+    };
+    const opt_callback callback = [](opt_optimizer *, void *context, opt_error *) -> opt_status {
+      (*static_cast<decltype(guarded) *>(context))();
+      return OPT_OK;
+    };
+    detail::call(opt_with_state, handle(), tensor, memory.data(), memory.size(), sizeof(Buffers),
+                 callback, &guarded);
+    if (thrown) std::rethrow_exception(thrown);
+  }
+
+  // Changing the model
+
+  void add_group(CString name, CString rule, List<Option> options = {}) {
+    detail::call(opt_add_group, handle(), name.get(), rule.get(), options.data(), options.size());
+  }
+  void add_tensors(List<Tensor> tensors) {
+    std::vector<opt_tensor> list;
+    for (std::size_t i = 0; i < tensors.size(); ++i)
+      list.push_back(detail::described(tensors.data()[i], nullptr));
+    detail::call(opt_add_tensors, handle(), list.data(), list.size(), sizeof(opt_tensor));
+  }
+  void remove_tensors(const std::vector<std::size_t> &tensors) {
+    detail::call(opt_remove_tensors, handle(), tensors.data(), tensors.size());
+  }
+  void remove_group(CString name) { detail::call(opt_remove_group, handle(), name.get()); }
+  void remap_rows(std::size_t tensor, Span<const std::int64_t> sources, const Buffers &after = {},
+                  const Buffers &before = {}) {
+    detail::call(opt_remap_rows, handle(), tensor, sources.data(), sources.size(), &before, &after,
+                 sizeof(Buffers));
+  }
+
   // Checkpoints
 
   // A `value` of nullptr removes the note.
@@ -387,15 +507,6 @@ class Optimizer {
 
 // ---- Describing a model -------------------------------------------------------------------------
 
-struct Tensor {
-  std::string name{};
-  std::vector<std::size_t> shape{};
-  opt_type param_type = OPT_F32;
-  opt_type grad_type = param_type;
-  opt_layout layout = OPT_ROW_MAJOR;
-  std::size_t max_sparse_rows = 0;
-};
-
 //   auto opt = optstep::Builder()
 //                  .add_group("weights", "adamw").add_tensor({"w", {10, 784}})
 //                  .add_group("biases", "adamw", {{"weight_decay", 0}}).add_tensor({"b", {10}})
@@ -419,11 +530,36 @@ class Builder {
 
   // Without a `group`, to the one added last.
   Builder &add_tensor(const Tensor &tensor, CString group = nullptr) {
-    const opt_tensor described{tensor.name.c_str(), group.get(),           tensor.shape.data(),
-                               tensor.shape.size(), tensor.param_type,     tensor.grad_type,
-                               tensor.layout,       tensor.max_sparse_rows};
+    const opt_tensor described = detail::described(tensor, group.get());
     detail::call(opt_builder_add_tensor, builder_.get(), &described, sizeof(described));
     return *this;
+  }
+
+  // These two add what a checkpoint describes.
+  Builder &read_file(const std::filesystem::path &path) {
+    detail::call(opt_builder_read_file, builder_.get(), detail::utf8(path).c_str());
+    return *this;
+  }
+  Builder &read_memory(Span<const std::byte> bytes) {
+    detail::call(opt_builder_read_memory, builder_.get(), bytes.data(), bytes.size());
+    return *this;
+  }
+
+  // All that opt_builder_tensor_at lists.
+  [[nodiscard]] std::vector<Tensor> tensors() const {
+    std::vector<Tensor> list;
+    for (;;) {
+      opt_tensor t{};
+      detail::call(opt_builder_tensor_at, handle(), list.size(), &t, sizeof(t));
+      if (t.name == nullptr) return list;
+      list.push_back({t.name,
+                      {t.shape, t.shape + t.rank},
+                      t.param_type,
+                      t.grad_type,
+                      t.layout,
+                      t.max_sparse_rows,
+                      t.group});
+    }
   }
 
   [[nodiscard]] Optimizer build(List<Option> options = {}) const {

@@ -1,12 +1,13 @@
 // Where a checkpoint's bytes come from and go to: a file, or the caller's memory.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
 
-namespace optstep::checkpoint {
+namespace optstep {
 
 struct Source {
   std::uint64_t size;
@@ -14,7 +15,14 @@ struct Source {
   std::function<void(std::uint64_t offset, std::span<std::byte> out)> read;
 };
 
+// Valid while the bytes are.
+inline Source source_of(std::span<const std::byte> data) {
+  return {data.size(), [data](std::uint64_t offset, std::span<std::byte> out) {
+            std::ranges::copy(data.subspan(offset, out.size()), out.begin());
+          }};
+}
+
 // Writes all of the bytes, or fails.
 using Sink = std::function<void(std::uint64_t offset, std::span<const std::byte> bytes)>;
 
-}  // namespace optstep::checkpoint
+}  // namespace optstep

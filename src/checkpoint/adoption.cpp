@@ -1,8 +1,6 @@
 #include "checkpoint/adoption.hpp"
 
 #include <algorithm>
-#include <cfloat>
-#include <cmath>
 #include <string>
 
 #include "checkpoint/fields.hpp"
@@ -30,9 +28,7 @@ struct Holder {
 }
 
 void check_number(const Holder &holder, const StateEntry &entry, double value) {
-  // A run that diverges can take an unbounded sum to Inf or NaN, and is still its own state.
-  const bool has_diverged = entry.range.max == DBL_MAX && !std::isfinite(value);
-  if (has_diverged || accepts(entry.range, value, Precision::f64)) return;
+  if (entry.admits(value)) return;
   fail_damaged(entry.name, " of ", holder.kind, holder.name, " must be ",
                describe(entry.range, Precision::f64), ", not ", value);
 }

@@ -12,11 +12,21 @@
 namespace optstep::checkpoint {
 namespace {
 
+// In memory, a handle whose caller keeps the state may be saved alone.
+bool saves_state(const Optimizer &optimizer, BufferList buffers) {
+  return buffers.count != 0 || optimizer.settings()["external_state"] == 0;
+}
+
 class Saving {
  public:
-  Saving(const Optimizer &optimizer, BufferList buffers) {
+  Saving(const Optimizer &optimizer, BufferList buffers, bool has_state)
+      : loan_(optimizer, buffers, Use::params) {
     optimizer.require_between_steps("save");
-    snapshot_ = take_snapshot(optimizer, params_in(buffers, optimizer, true));
+    if (!has_state && optimizer.progress().accumulator.is_pending()) {
+      fail(Status::sequence,
+           "the handle cannot be saved alone in the middle of a batch; pass the state too");
+    }
+    snapshot_ = take_snapshot(optimizer, params_in(buffers, optimizer, true), has_state);
     data_bytes_ = lay_out(snapshot_.manifest);
   }
 
@@ -38,6 +48,7 @@ class Saving {
   }
 
  private:
+  Loan loan_;
   Snapshot snapshot_;
   std::uint64_t data_bytes_ = 0;
   std::string header_;
@@ -45,7 +56,8 @@ class Saving {
 
 std::size_t load(Optimizer &optimizer, const Source &source, LoadMode mode, BufferList buffers) {
   optimizer.require_between_steps("load");
-  const std::vector<void *> params = params_in(buffers, optimizer, !mode.is_matching);
+  const Loan loan(optimizer, buffers, Use::params);
+  const std::vector<void *> params = params_in(buffers, optimizer, mode.takes_every_tensor());
   ParsedHeader parsed = read_header(source);
   const Manifest manifest = from_header(std::move(parsed.header));
   Staging staging(optimizer, manifest, mode, params);
@@ -60,15 +72,20 @@ std::vector<void *> params_in(BufferList buffers, const Optimizer &optimizer, bo
   std::vector<void *> params;
   if (buffers.count == 0) return params;
   const BufferChecker checker(optimizer.model(), optimizer.store().whole_tensors(), Use::params);
-  checker.for_each(buffers, [&](std::size_t index, const Buffers &checked) {
-    if (needs_all) checker.require_params(index, checked);
+  checker.for_each(buffers, [&](std::size_t /*index*/, const Buffers &checked) {
     params.push_back(checked.params);
   });
+  // Such entries are there for their state.
+  if (optimizer.settings()["external_state"] != 0 &&
+      std::ranges::count(params, nullptr) == std::ssize(params))
+    return {};
+  for (std::size_t i = 0; needs_all && i < params.size(); ++i)
+    checker.require_params(i, {.params = params[i]});
   return params;
 }
 
 void save_file(const Optimizer &optimizer, const char *path, BufferList buffers) {
-  Saving saving(optimizer, buffers);
+  Saving saving(optimizer, buffers, true);
   Replacement file(path);
   saving.add_checksums(optimizer.team());
   saving.encode();
@@ -77,11 +94,11 @@ void save_file(const Optimizer &optimizer, const char *path, BufferList buffers)
 }
 
 std::size_t measure(const Optimizer &optimizer, BufferList buffers) {
-  return Saving(optimizer, buffers).encode();
+  return Saving(optimizer, buffers, saves_state(optimizer, buffers)).encode();
 }
 
 std::size_t save_memory(const Optimizer &optimizer, std::span<std::byte> out, BufferList buffers) {
-  Saving saving(optimizer, buffers);
+  Saving saving(optimizer, buffers, saves_state(optimizer, buffers));
   saving.add_checksums(optimizer.team());
   const std::size_t length = saving.encode();
   if (length > out.size()) {
@@ -99,10 +116,7 @@ std::size_t load_file(Optimizer &optimizer, const char *path, LoadMode mode, Buf
 
 std::size_t load_memory(Optimizer &optimizer, std::span<const std::byte> data, LoadMode mode,
                         BufferList buffers) {
-  const auto read = [data](std::uint64_t offset, std::span<std::byte> out) {
-    std::ranges::copy(data.subspan(offset, out.size()), out.begin());
-  };
-  return load(optimizer, {data.size(), read}, mode, buffers);
+  return load(optimizer, source_of(data), mode, buffers);
 }
 
 }  // namespace optstep::checkpoint

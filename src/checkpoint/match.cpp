@@ -53,6 +53,15 @@ std::string rule_difference(const Group &group, const GroupRecord &record) {
 }  // namespace
 
 Match match(const Model &model, const Manifest &manifest, LoadMode mode) {
+  const auto pair_groups = [&] {
+    return pair_up("group", model.groups(), manifest.groups, mode.is_matching, rule_difference);
+  };
+  if (mode.is_handle_only)
+    return {std::vector<const TensorRecord *>(model.tensors().size()), pair_groups()};
+  if (!manifest.has_state) {
+    fail(Status::mismatch,
+         "the checkpoint was saved without its caller's state; load it with OPT_LOAD_HANDLE_ONLY");
+  }
   const auto difference = [&](const TensorSpec &tensor, const TensorRecord &record) {
     const Group &group = model.groups()[tensor.group];
     const GroupRecord &saved_group = manifest.groups[record.group];
@@ -79,10 +88,7 @@ Match match(const Model &model, const Manifest &manifest, LoadMode mode) {
          ", and the checkpoint ",
          manifest.tensors.empty() ? "none" : concatenate(Quoted{manifest.tensors.front().name}));
   }
-  if (!mode.is_state_only) {
-    pairs.groups =
-        pair_up("group", model.groups(), manifest.groups, mode.is_matching, rule_difference);
-  }
+  if (!mode.is_state_only) pairs.groups = pair_groups();
   return pairs;
 }
 

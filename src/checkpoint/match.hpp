@@ -11,6 +11,9 @@ namespace optstep::checkpoint {
 struct LoadMode {
   bool is_state_only = false;
   bool is_matching = false;
+  bool is_handle_only = false;
+
+  [[nodiscard]] bool takes_every_tensor() const { return !is_matching && !is_handle_only; }
 };
 
 // For each of the model's tensors and groups, the record that it takes, or null.

@@ -41,6 +41,15 @@ Settings settings_of(const Manifest &manifest, const Settings &own) {
   return settings;
 }
 
+void set_schedules(Model &model, const GroupRecord &record) {
+  for (const auto &[name, schedule] : record.schedules) {
+    option_named(model.groups()[model.find_group(record.name)].rule().options, name);
+    model.set_schedule(record.name.c_str(), name, schedule);
+  }
+}
+
+}  // namespace
+
 Group group_of(const GroupRecord &record, const RuleInfo &rule, const OptionValues *own) {
   const OptionTable table = rule.options;
   Group group(record.name, rule, choices_of(record.options, table, own));
@@ -52,22 +61,8 @@ Group group_of(const GroupRecord &record, const RuleInfo &rule, const OptionValu
   return group;
 }
 
-void set_schedules(Model &model, const GroupRecord &record) {
-  for (const auto &[name, schedule] : record.schedules) {
-    option_named(model.groups()[model.find_group(record.name)].rule().options, name);
-    model.set_schedule(record.name.c_str(), name, schedule);
-  }
-}
-
-}  // namespace
-
 Settings restored_settings(const Settings &own, const Manifest &manifest) {
-  const Settings settings = blaming_the_file([&] { return settings_of(manifest, own); });
-  if (manifest.progress.accumulator.is_pending() && settings["accumulate"] == 0) {
-    fail(Status::mismatch, "the checkpoint holds an accumulated gradient, which needs a handle ",
-         "created with accumulate 1");
-  }
-  return settings;
+  return blaming_the_file([&] { return settings_of(manifest, own); });
 }
 
 Model restored_model(const Model &own, const Settings &settings,

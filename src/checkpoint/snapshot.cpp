@@ -85,7 +85,8 @@ StateRecord add_tensor_state(Snapshot &snapshot, const Optimizer &optimizer, std
 
 }  // namespace
 
-Snapshot take_snapshot(const Optimizer &optimizer, std::span<void *const> params) {
+Snapshot take_snapshot(const Optimizer &optimizer, std::span<void *const> params, bool has_state) {
+  if (has_state) optimizer.require_state(kAllTensors);
   Snapshot snapshot{{.options = saved_options(Settings::options, optimizer.settings().values()),
                      .averages = optimizer.settings().averages(),
                      .progress = optimizer.progress(),
@@ -95,6 +96,8 @@ Snapshot take_snapshot(const Optimizer &optimizer, std::span<void *const> params
   manifest.tensors.reserve(model.tensors().size());
   for (const Group &group : model.groups()) manifest.groups.push_back(record_of(group));
   for (const TensorSpec &spec : model.tensors()) manifest.tensors.push_back(record_of(spec));
+  manifest.has_state = has_state;
+  if (!has_state) return snapshot;
   for (std::size_t i = 0; i < model.groups().size(); ++i)
     manifest.groups[i].state = add_group_state(snapshot, optimizer, i);
   for (std::size_t i = 0; i < model.tensors().size(); ++i)

@@ -16,7 +16,9 @@ struct Snapshot {
   std::vector<ArraySlice> slices;  // one for each array, in order
 };
 
-// `params` has a pointer for each tensor, or is empty.
-Snapshot take_snapshot(const Optimizer &optimizer, std::span<void *const> params);
+// `params` has a pointer for each tensor, or is empty. Without `has_state` it is of the handle
+// alone.
+Snapshot take_snapshot(const Optimizer &optimizer, std::span<void *const> params,
+                       bool has_state = true);
 
 }  // namespace optstep::checkpoint

@@ -73,28 +73,77 @@ Staging::Staging(const Optimizer &handle, const Manifest &manifest, LoadMode mod
   Model model =
       keeps_run ? handle.model() : restored_model(handle.model(), settings, match_.groups);
   Progress progress = keeps_run ? handle.progress() : manifest.progress;
-  Store store = handle.runtime().new_store(model, settings, Store::Pages::leave);
+  const bool keeps_batch = keeps_run || mode.is_handle_only;
+  if (keeps_batch) progress.accumulator = handle.progress().accumulator;
+  if (progress.accumulator.is_pending() && settings["accumulate"] == 0) {
+    fail(Status::mismatch, "the checkpoint holds an accumulated gradient, which needs a handle ",
+         "created with accumulate 1");
+  }
 
+  Store::Setup setup = handle.runtime().store_setup(settings, Store::Pages::leave);
+  Store store(model, settings, setup);
+  const bool is_external = std::exchange(setup.is_external, false);
   slices_.reserve(manifest.arrays.size());
   for (const ArrayRecord &array : manifest.arrays)
     slices_.push_back({slices_.size(), {}, 0, array.count});
-  const double saved_swa = find_number(manifest.options, "swa").value_or(0);
+
+  if (!is_external || !mode.is_handle_only) {
+    const Store &filled = is_external ? for_caller_.emplace(model, settings, setup) : store;
+    take_state(handle, model, settings, filled);
+    if (!keeps_batch) take_accumulated(model, filled, progress.accumulator);
+    if (is_external)
+      deliver_state(handle, model, filled, keeps_batch ? nullptr : &progress.accumulator);
+  }
+  if (keeps_batch && !is_external) keep_accumulated(handle, store);
+  if (!params.empty()) stage_params(model, store, params);
+  staged_.emplace(handle.runtime(), std::move(model), settings, std::move(store),
+                  std::move(progress), keeps_run ? handle.notes() : manifest.notes);
+}
+
+// A caller that keeps the state also keeps what the load does not take.
+void Staging::take_state(const Optimizer &handle, const Model &model, const Settings &settings,
+                         const Store &store) {
+  const double saved_swa = find_number(manifest_.options, "swa").value_or(0);
   for (std::size_t i = 0; i < match_.tensors.size(); ++i) {
     if (takes(i)) {
       take_tensor(model, store, i, keeps_average(settings, saved_swa));
-    } else {
+    } else if (!for_caller_) {
       keep_tensor(handle, model, store, i, keeps_average(settings, handle.settings()["swa"]));
     }
   }
   take_groups(handle, model, store);
-  if (keeps_run) {
-    keep_accumulated(handle, store);
-  } else {
-    take_accumulated(model, store, progress.accumulator);
+}
+
+void Staging::deliver_state(const Optimizer &handle, const Model &model, const Store &store,
+                            const Accumulator *accumulated) {
+  const auto deliver = [&](const Layout &layout, const StateRef &from, const Layout &lent,
+                           const StateRef &to, Quoted owner, bool with_accumulated) {
+    const auto same = [](const StateEntry &a, const StateEntry &b) {
+      return a.index == b.index && a.slot == b.slot && a.count == b.count;
+    };
+    if (!std::ranges::equal(layout, lent, same)) {
+      fail(Status::mismatch, "the checkpoint's options give ", owner,
+           " other state; load with OPT_LOAD_HANDLE_ONLY, lay the state out again, and then load");
+    }
+    for (const StateEntry &entry : layout) {
+      if (entry.is_number() || entry.index != kAccumulated || with_accumulated)
+        deliveries_.push_back({from[entry].data, to[entry].data, entry.bytes()});
+    }
+  };
+  const Store &lent = handle.store();
+  for (std::size_t i = 0; i < match_.tensors.size(); ++i) {
+    if (!takes(i)) continue;
+    handle.require_state(i);
+    deliver(store.layout(model, i), store.tensors()[i].state(), lent.layout(handle.model(), i),
+            lent.tensors()[i].state(), {model.tensors()[i].name},
+            accumulated != nullptr && accumulated->has(i));
   }
-  if (!params.empty()) stage_params(model, store, params);
-  staged_.emplace(handle.runtime(), std::move(model), settings, std::move(store),
-                  std::move(progress), keeps_run ? handle.notes() : manifest.notes);
+  for (std::size_t i = 0; i < takes_group_.size(); ++i) {
+    if (!takes_group_[i]) continue;
+    deliver(layout_of(model.groups()[i]), store.group_state(i),
+            layout_of(handle.model().groups()[i]), lent.group_state(i), {model.groups()[i].name()},
+            false);
+  }
 }
 
 void Staging::direct(std::size_t array, const Array &memory, Slice slice, std::size_t whole_count) {
@@ -135,7 +184,9 @@ void Staging::take_groups(const Optimizer &handle, const Model &model, const Sto
     const auto [record, tensors] = origins[i];
     const Group &group = model.groups()[i];
     const StateRef &state = store.group_state(i);
+    takes_group_.push_back(record != nullptr);
     if (record == nullptr) {
+      if (for_caller_) continue;
       const Layout layout = layout_of(handle.model().groups()[i]);
       const StateRef &own = handle.store().group_state(i);
       adopt_group(model, store, i, old_entries(layout, own),
@@ -165,6 +216,7 @@ void Staging::take_accumulated(const Model &model, const Store &store, Accumulat
 
 void Staging::stage_params(const Model &model, const Store &store, std::span<void *const> params) {
   const BufferChecker checker(model, store.whole_tensors(), Use::params);
+  std::vector<std::pair<std::size_t, void *>> staged;  // each array, and where it goes
   std::size_t bytes = 0;
   for (std::size_t i = 0; i < params.size(); ++i) {
     if (!takes(i)) continue;
@@ -182,24 +234,25 @@ void Staging::stage_params(const Model &model, const Store &store, std::span<voi
       fail(Status::mismatch, "tensor ", Quoted{spec.name}, " has ", format,
            " parameters in the checkpoint but ", spec.param_format, " in the handle");
     }
-    params_.push_back({*array, Array{params[i], format}.at(tensor.storage.first)});
+    staged.emplace_back(*array, Array{params[i], format}.at(tensor.storage.first));
     bytes += round_up(tensor.size * size_of(format), Arena::kAlignment);
   }
 
   params_memory_ = Arena(bytes);
   std::byte *next = params_memory_.data();
-  for (const StagedParams &staged : params_) {
-    ArraySlice &slice = slices_[staged.array];
+  for (const auto &[array, destination] : staged) {
+    ArraySlice &slice = slices_[array];
     slice.memory.data = next;
-    next += round_up(slice.count * size_of(slice.memory.format), Arena::kAlignment);
+    deliveries_.push_back({next, destination, slice.count * size_of(slice.memory.format)});
+    next += round_up(deliveries_.back().bytes, Arena::kAlignment);
   }
 }
 
 std::size_t Staging::commit(Optimizer &handle) noexcept {
-  for (const StagedParams &staged : params_) {
-    const ArraySlice &slice = slices_[staged.array];
-    copy(handle.team(), slice.memory, {staged.destination, slice.memory.format}, slice.count);
+  for (const auto &[from, to, bytes] : deliveries_) {
+    copy(handle.team(), view_of(from, Format::unsigned8), {to, Format::unsigned8}, bytes);
   }
+  Loan::end(handle);
   handle = std::move(*staged_);
   return match_.tensors.size() - std::ranges::count(match_.tensors, nullptr);
 }

@@ -29,11 +29,17 @@ class Staging {
   std::size_t commit(Optimizer &handle) noexcept;
 
  private:
-  struct StagedParams {
-    std::size_t array;
-    void *destination;
+  // Bytes that go to the caller's memory once all is verified.
+  struct Delivery {
+    const void *from;
+    void *to;
+    std::size_t bytes;
   };
 
+  void take_state(const Optimizer &handle, const Model &model, const Settings &settings,
+                  const Store &store);
+  void deliver_state(const Optimizer &handle, const Model &model, const Store &store,
+                     const Accumulator *accumulated);
   // These fill the new store.
   void take_tensor(const Model &model, const Store &store, std::size_t tensor, bool keeps_average);
   void take_groups(const Optimizer &handle, const Model &model, const Store &store);
@@ -45,7 +51,9 @@ class Staging {
   const Manifest &manifest_;
   Match match_;
   std::vector<ArraySlice> slices_;
-  std::vector<StagedParams> params_;
+  std::vector<bool> takes_group_;
+  std::vector<Delivery> deliveries_;
+  std::optional<Store> for_caller_;  // holds the state on its way to the caller's memory
   Arena params_memory_;
   std::optional<Optimizer> staged_;
 };

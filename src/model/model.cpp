@@ -86,15 +86,20 @@ void check_text(std::string_view what, std::string_view text) {
   if (text.find('\0') != std::string_view::npos) fail(Status::argument, what, " holds a zero byte");
 }
 
-void Model::add_group(std::string_view name, const RuleInfo &rule,
-                      std::span<const Choice> choices) {
-  check_new_name("group", name, group_index_);
+Group Model::new_group(std::string_view name, const RuleInfo &rule,
+                       std::span<const Choice> choices) {
   for (const Choice &choice : choices) {
     if (find_option(Settings::options, choice.name)) {
       fail(Status::name, choice.name, " is an option of the handle, not of a group");
     }
   }
-  insert(name, Group(std::string(name), rule, choices), groups_, group_index_);
+  return {std::string(name), rule, choices};
+}
+
+void Model::add_group(Group group) {
+  const std::string name = group.name();
+  check_new_name("group", name, group_index_);
+  insert(name, std::move(group), groups_, group_index_);
 }
 
 void Model::add_tensor(const TensorRequest &request) {
@@ -102,8 +107,7 @@ void Model::add_tensor(const TensorRequest &request) {
   require(!groups_.empty(), Status::sequence, request.name, "add a group first");
   require(request.layout == 0 || request.layout == 1, Status::argument, request.name,
           "unknown layout ", request.layout);
-  const std::size_t size = count_elements(
-      request, TensorSpec::kMaxElements - std::min(elements_, TensorSpec::kMaxElements));
+  const std::size_t size = count_elements(request, room());
   TensorSpec tensor{
       .name = std::string(request.name),
       .group = request.group == nullptr ? groups_.size() - 1 : find_group(request.group),
@@ -113,7 +117,10 @@ void Model::add_tensor(const TensorRequest &request) {
       .grad_format = request.grad_format,
       .max_sparse_rows = request.max_sparse_rows,
       .size = size};
-  if (tensor.is_column_major) std::ranges::reverse(tensor.shape);
+  if (tensor.is_column_major) {
+    tensor.reversed_shape = tensor.shape;
+    std::ranges::reverse(tensor.shape);
+  }
 
   const std::size_t group_index = tensor.group;
   Group group = groups_[group_index];
@@ -122,6 +129,55 @@ void Model::add_tensor(const TensorRequest &request) {
   insert(request.name, std::move(tensor), tensors_, tensor_index_);
   groups_[group_index] = std::move(group);
   elements_ += size;
+}
+
+void Model::remove_tensors(std::span<const std::size_t> tensors) {
+  std::vector<bool> is_removed(tensors_.size());
+  for (const std::size_t index : tensors) {
+    check_tensor(index);
+    tensors_[index].require(!is_removed[index], Status::argument, "it is listed twice");
+    is_removed[index] = true;
+  }
+  if (tensors.size() == tensors_.size())
+    fail(Status::argument, "a model needs a tensor; add the new ones before removing the last");
+  Model rest;
+  for (const Group &group : groups_) rest.add_group(group);
+  for (std::size_t i = 0; i < tensors_.size(); ++i) {
+    if (is_removed[i]) continue;
+    insert(tensors_[i].name, tensors_[i], rest.tensors_, rest.tensor_index_);
+    rest.elements_ += tensors_[i].size;
+  }
+  rest.replace_groups(groups_);
+  *this = std::move(rest);
+}
+
+void Model::remove_group(std::string_view name) {
+  const std::size_t index = find_group(name);
+  if (const std::size_t size = groups_[index].size(); size != 0) {
+    fail(Status::sequence, "group ", Quoted{name}, " still has ", size,
+         " tensors; remove them first");
+  }
+  group_index_.erase(group_index_.find(name));
+  groups_.erase(groups_.begin() + static_cast<std::ptrdiff_t>(index));
+  for (auto &[other, place] : group_index_) place -= place > index ? 1 : 0;
+  for (TensorSpec &tensor : tensors_) tensor.group -= tensor.group > index ? 1 : 0;
+}
+
+TensorSpec Model::resized(std::size_t tensor, std::size_t rows) const {
+  check_tensor(tensor);
+  TensorSpec spec = tensors_[tensor];
+  spec.require(!spec.shape.empty(), Status::unsupported, "it has rank 0, and so no rows");
+  spec.shape.front() = rows;
+  if (spec.is_column_major) spec.reversed_shape.back() = rows;
+  spec.size = count_elements({.name = spec.name, .shape = spec.shape}, room() + spec.size);
+  Group group = groups_[spec.group];
+  fit(group, spec);
+  return spec;
+}
+
+void Model::replace_tensor(std::size_t tensor, TensorSpec resized) noexcept {
+  elements_ = elements_ - tensors_[tensor].size + resized.size;
+  tensors_[tensor] = std::move(resized);
 }
 
 void Model::replace_groups(std::vector<Group> groups) {

@@ -1,6 +1,7 @@
 // What an optimizer is made from: groups, and an ordered list of tensors.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <limits>
@@ -37,8 +38,18 @@ class Model {
   static constexpr std::size_t kMaxNameBytes = 1024;
   static constexpr std::size_t kMaxRank = 8;
 
-  void add_group(std::string_view name, const RuleInfo &rule, std::span<const Choice> choices);
+  static Group new_group(std::string_view name, const RuleInfo &rule,
+                         std::span<const Choice> choices);
+  void add_group(Group group);
   void add_tensor(const TensorRequest &request);
+
+  // The rest keep their order. A group must be empty.
+  void remove_tensors(std::span<const std::size_t> tensors);
+  void remove_group(std::string_view name);
+
+  // A tensor with another extent of its slowest dimension, checked as a new one is.
+  [[nodiscard]] TensorSpec resized(std::size_t tensor, std::size_t rows) const;
+  void replace_tensor(std::size_t tensor, TensorSpec resized) noexcept;
 
   // Puts groups of the same names and rules in place of its own. If it fails the model is spoilt.
   void replace_groups(std::vector<Group> groups);
@@ -61,12 +72,20 @@ class Model {
   }
   [[nodiscard]] std::size_t elements() const { return elements_; }
 
+  [[nodiscard]] bool has_tensor(std::string_view name) const {
+    return tensor_index_.contains(name);
+  }
+
   // These fail for an unknown name or number.
   [[nodiscard]] std::size_t find_group(std::string_view name) const;
   [[nodiscard]] std::size_t find_tensor(std::string_view name) const;
   void check_tensor(std::size_t index) const;
 
  private:
+  [[nodiscard]] std::size_t room() const {
+    return TensorSpec::kMaxElements - std::min(elements_, TensorSpec::kMaxElements);
+  }
+
   using Index = std::map<std::string, std::size_t, std::less<>>;
 
   std::vector<Group> groups_;

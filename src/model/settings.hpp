@@ -41,6 +41,8 @@ class Settings {
              2000,
              {.min = 1, .max = kMaxCount, .integer = true},
              "steps without overflow after which a dynamic scale grows"},
+      Option{"external_state", 0, kSwitch, "leave the state in the caller's memory",
+             Access::creation_only, Saved::never},
       Option{"seed", 0, kCount, "seed of stochastic rounding"},
       Option{"step", 0, kCount, "steps taken", Access::read_only, Saved::never},
       Option{"grad_norm", 0, kMeasured,
@@ -62,10 +64,11 @@ class Settings {
   // For settings that are yet to be given state.
   void reserve_average() { averages_ = true; }
 
-  [[nodiscard]] Team team() const {
+  [[nodiscard]] Team team(const ParallelFor *pool) const {
     // After a step OpenMP's threads spin for milliseconds, on cores that the other pool then needs.
     constexpr std::size_t kWorthTheClash = std::size_t{1} << 23U;
     const auto threads = static_cast<int>((*this)["threads"]);
+    if (pool != nullptr) return {pool, threads};
     return threads == 0 && has_rival_pool_ ? Team(0, kWorthTheClash) : Team(threads);
   }
   [[nodiscard]] bool clips() const {

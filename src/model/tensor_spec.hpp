@@ -40,6 +40,7 @@ struct TensorSpec {
   std::size_t max_sparse_rows;
   std::size_t size;
   TensorPlan plan;
+  std::vector<std::size_t> reversed_shape;  // as the caller gave it, if column-major
 
   [[nodiscard]] Format arithmetic() const { return arithmetic_of(param_format); }
 

@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 
-namespace optstep::checkpoint {
+namespace optstep {
 namespace {
 
 namespace fs = std::filesystem;
@@ -127,4 +127,4 @@ void contribute(const std::string &temporary_path, const std::function<void(cons
   });
 }
 
-}  // namespace optstep::checkpoint
+}  // namespace optstep

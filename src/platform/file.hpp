@@ -7,7 +7,7 @@
 #include "base/io.hpp"
 #include "platform/native_file.hpp"
 
-namespace optstep::checkpoint {
+namespace optstep {
 
 class InputFile {
  public:
@@ -58,4 +58,4 @@ class Replacement {
 // the disk. Their ranges must not overlap.
 void contribute(const std::string &temporary_path, const std::function<void(const Sink &)> &write);
 
-}  // namespace optstep::checkpoint
+}  // namespace optstep

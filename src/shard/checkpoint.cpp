@@ -51,7 +51,7 @@ void add_up(Consensus &consensus, Checksums &checksums) {
 bool reads_back(const std::string &path, const std::string &header, std::uint64_t header_bytes,
                 const Manifest &manifest, Slices slices, const Checksums &checksums,
                 const Optimizer &optimizer) {
-  const checkpoint::InputFile file(path);
+  const InputFile file(path);
   file.drop_stale_cache();
   std::string stored(header.size(), '\0');
   file.source().read(0, std::as_writable_bytes(std::span(stored)));
@@ -71,11 +71,13 @@ void save_shards(const Optimizer &optimizer, const char *path, BufferList buffer
   const bool leads = consensus.ranks().rank() == 0;
   require_same_call(consensus, optimizer, "save", {{"path", path}, whether_given(buffers)});
 
+  std::optional<Loan> loan;
   Manifest manifest;
   Slices slices;
   Checksums own_checksums;
   Checksums checksums;
   consensus.attempt([&] {
+    loan.emplace(optimizer, buffers, Use::params);
     auto snapshot =
         checkpoint::take_snapshot(optimizer, checkpoint::params_in(buffers, optimizer, true));
     manifest = std::move(snapshot.manifest);
@@ -85,14 +87,14 @@ void save_shards(const Optimizer &optimizer, const char *path, BufferList buffer
   });
   add_up(consensus, checksums);
 
-  std::optional<checkpoint::Replacement> file;
+  std::optional<Replacement> file;
   std::string header;
   std::string temporary_path;
   consensus.together([&] {
     if (!leads) return;
     for (std::size_t i = 0; i < checksums.size(); ++i) manifest.arrays[i].checksum = checksums[i];
     header = encode_header(to_header(manifest));
-    file.emplace(path, checkpoint::Replacement::Naming::early);
+    file.emplace(path, Replacement::Naming::early);
     temporary_path = file->temporary_path();
   });
   temporary_path = consensus.announce(std::move(temporary_path));
@@ -100,7 +102,7 @@ void save_shards(const Optimizer &optimizer, const char *path, BufferList buffer
   consensus.ranks().broadcast(&header_bytes, sizeof header_bytes, 0);
 
   consensus.together([&] {
-    checkpoint::contribute(temporary_path, [&](const checkpoint::Sink &sink) {
+    contribute(temporary_path, [&](const Sink &sink) {
       sink(0, std::as_bytes(std::span(header)));
       write_slices(manifest, slices, sink, header_bytes);
     });
@@ -125,16 +127,20 @@ std::size_t load_shards(Optimizer &optimizer, const char *path, checkpoint::Load
   require_same_call(consensus, optimizer, "load",
                     {{"OPT_LOAD_STATE_ONLY", mode.is_state_only ? "set" : "clear"},
                      {"OPT_LOAD_MATCHING", mode.is_matching ? "set" : "clear"},
+                     {"OPT_LOAD_HANDLE_ONLY", mode.is_handle_only ? "set" : "clear"},
                      whether_given(buffers)});
 
+  std::optional<Loan> loan;
   Manifest manifest;
   std::optional<checkpoint::Staging> staging;
   Checksums checksums;
   std::vector<Payload> loaded;
   const std::size_t identity = consensus.attempt([&] {
-    const std::vector<void *> params = checkpoint::params_in(buffers, optimizer, !mode.is_matching);
-    const checkpoint::InputFile file(path);
-    checkpoint::ParsedHeader parsed = read_header(file.source());
+    loan.emplace(optimizer, buffers, Use::params);
+    const std::vector<void *> params =
+        checkpoint::params_in(buffers, optimizer, mode.takes_every_tensor());
+    const InputFile file(path);
+    checkpoint::ParsedHeader parsed = checkpoint::read_header(file.source());
     const std::size_t hash = std::hash<std::string>()(encode_header(parsed.header));
     manifest = from_header(std::move(parsed.header));
     staging.emplace(optimizer, manifest, mode, params);

@@ -92,6 +92,10 @@ void describe_counts(const Optimizer &optimizer, Fact &fact) {
   fact(optimizer.progress().loss_scale.value, "the loss scale in force");
   fact(optimizer.progress().loss_scale.good_steps, "the count of steps at this loss scale");
   fact(optimizer.progress().accumulator.weight, "the accumulated weight");
+  // Numbers that the caller keeps are at hand only while they are lent.
+  if (const ExternalState *external = optimizer.context().external;
+      external != nullptr && !external->has(0))
+    return;
   const Model &model = optimizer.model();
   const auto rule_numbers = [&](const RuleInfo &rule, const StateRef &state, const char *kind,
                                 const Quoted &name) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "state/convert.hpp"
@@ -31,6 +32,12 @@ Context whole_context(const Optimizer &optimizer) {
   Context context = optimizer.context();
   context.tensors = optimizer.store().whole_tensors();
   return context;
+}
+
+// Another rank's gradient may move any tensor, so all of the state must be at hand.
+void borrow(std::optional<Loan> &loan, const Optimizer &optimizer, BufferList buffers, Use use) {
+  loan.emplace(optimizer, buffers, use);
+  optimizer.require_state(kAllTensors);
 }
 
 }  // namespace
@@ -92,7 +99,9 @@ void Shard::blaming(const Optimizer &optimizer, const Work &work) {
 
 void Shard::step(Optimizer &optimizer, BufferList buffers, double weight) {
   const Accumulator &accumulator = optimizer.progress().accumulator;
+  std::optional<Loan> loan;
   consensus_->attempt([&] {
+    borrow(loan, optimizer, buffers, Use::both);
     bind_grads(optimizer, buffers, Use::both, weight);
     bind_params(optimizer, buffers);
     if (accumulator.is_pending() && weight != 0) {
@@ -117,7 +126,11 @@ void Shard::step(Optimizer &optimizer, BufferList buffers, double weight) {
 }
 
 void Shard::accumulate(Optimizer &optimizer, BufferList buffers, double weight) {
-  consensus_->attempt([&] { bind_grads(optimizer, buffers, Use::grads, weight); });
+  std::optional<Loan> loan;
+  consensus_->attempt([&] {
+    borrow(loan, optimizer, buffers, Use::grads);
+    bind_grads(optimizer, buffers, Use::grads, weight);
+  });
   require_same_call(*consensus_, optimizer, "accumulate");
   const double total = reduce(optimizer, weight);
   blaming(optimizer, [&] { optimizer.accumulate({buffers_.data(), buffers_.size()}, total); });

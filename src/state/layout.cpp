@@ -1,5 +1,7 @@
 #include "state/layout.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace optstep {
@@ -60,6 +62,14 @@ void add_numbers(Layout &layout, const Group &group, Owner owner) {
 
 }  // namespace
 
+bool StateEntry::admits(double value) const {
+  // A run that diverges can take an unbounded sum to Inf or NaN, and is still its own state.
+  if (range.max == DBL_MAX && !std::isfinite(value)) return true;
+  if (!accepts(range, value, Precision::f64)) return false;
+  return index != kUnfilled ||
+         (static_cast<std::uint64_t>(value) & ~static_cast<std::uint64_t>(initial)) == 0;
+}
+
 std::size_t StateEntry::bytes() const {
   return size_of(format) == 1 ? padded_codes(count) + bases_bytes(count) : count * size_of(format);
 }
@@ -75,6 +85,16 @@ Array StateEntry::array_at(void *data) const {
 std::vector<std::size_t> shape_of(const Slot &slot, const TensorSpec &tensor, const Group &group) {
   std::vector<std::size_t> shape;
   for_each_extent(slot, tensor, group, [&](std::size_t extent) { shape.push_back(extent); });
+  return shape;
+}
+
+std::vector<std::size_t> shape_for_caller(const StateEntry &entry, const TensorSpec &tensor,
+                                          const Group &group) {
+  if (entry.is_number()) return {};
+  if (size_of(entry.format) == 1) return {entry.bytes()};
+  if (entry.slot->owner == Owner::group || entry.count != entry.whole_count) return {entry.count};
+  std::vector<std::size_t> shape = shape_of(*entry.slot, tensor, group);
+  if (tensor.is_column_major) std::ranges::reverse(shape);
   return shape;
 }
 
@@ -106,6 +126,7 @@ Layout layout_of(const TensorSpec &tensor, const Group &group, Extras extras, Sl
                       .format = bits == 32 ? tensor.arithmetic() : slot.format(bits),
                       .count = held,
                       .whole_count = whole,
+                      .copies = tensor.copies_of(slot, group),
                       .initial = initial_of(group, slot.starts_at, 0)});
     copies |= layout.back().unfilled_bit();
   };

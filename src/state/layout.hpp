@@ -35,6 +35,7 @@ struct StateEntry {
   Format format = Format::f64;
   std::size_t count = 1;
   std::size_t whole_count = 1;  // `count` is less in a slice
+  std::size_t copies = 1;       // of its slot's shape, in that count
   double initial = 0;
   Range range{};  // of a number
 
@@ -46,6 +47,9 @@ struct StateEntry {
   [[nodiscard]] std::uint64_t unfilled_bit() const {
     return !is_number() && slot->copies_weights ? std::uint64_t{1} << index : 0;
   }
+
+  // Whether a number can have come to this value.
+  [[nodiscard]] bool admits(double value) const;
 
   // 8-bit elements are padded to whole vectors, and followed by their bases.
   [[nodiscard]] std::size_t bytes() const;
@@ -77,6 +81,11 @@ Layout layout_of(const Group &group, Layout room = {});
 
 // The dimensions of a whole array of the tensor, slowest first.
 std::vector<std::size_t> shape_of(const Slot &slot, const TensorSpec &tensor, const Group &group);
+
+// Those of an array as the caller would hold it: in the tensor's layout, or flat if it is opaque, a
+// slice or a group's.
+std::vector<std::size_t> shape_for_caller(const StateEntry &entry, const TensorSpec &tensor,
+                                          const Group &group);
 
 // Where the state of a tensor or a group is.
 struct StateRef {

@@ -14,8 +14,8 @@ T *Placer::take(std::size_t lane, std::size_t count, std::size_t unit) {
   return arena_ ? reinterpret_cast<T *>(arena_->data() + offset) : nullptr;
 }
 
-Placement Placer::place(const RuleInfo &rule, const Layout &layout, std::size_t chunk_sums,
-                        std::size_t scratch_bytes) {
+Placement Placer::place(const RuleInfo &rule, const Layout &layout, bool external,
+                        std::size_t chunk_sums, std::size_t scratch_bytes) {
   Placement placed{{take<double>(kNumbers, kFirstNumber + rule.numbers.size()),
                     take<Array>(kTables, kFirstSlot + rule.slots.size())},
                    take<double>(kChunkSums, chunk_sums),
@@ -23,7 +23,11 @@ Placement Placer::place(const RuleInfo &rule, const Layout &layout, std::size_t 
                    arena_};
   for (const StateEntry &entry : layout) {
     if (entry.is_number()) continue;
-    auto *data = take<std::byte>(kArrays + entry.index, entry.bytes(), Arena::kAlignment);
+    placed.state_bytes += entry.count * size_of(entry.format) +
+                          (size_of(entry.format) == 1 ? bases_bytes(entry.count) : 0);
+    auto *data = external
+                     ? nullptr
+                     : take<std::byte>(kArrays + entry.index, entry.bytes(), Arena::kAlignment);
     if (arena_) placed.state.arrays[entry.index] = entry.array_at(data);
   }
   return placed;

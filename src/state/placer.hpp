@@ -16,6 +16,7 @@ struct Placement {
   double *chunk_sums = nullptr;
   void *scratch = nullptr;
   std::shared_ptr<const Arena> arena;
+  std::size_t state_bytes = 0;  // of its arrays, wherever they are
 };
 
 // Arrays are laid out in lanes, one for each role, so that a pass over many small tensors still
@@ -23,7 +24,8 @@ struct Placement {
 // to be given its addresses.
 class Placer {
  public:
-  Placement place(const RuleInfo &rule, const Layout &layout, std::size_t chunk_sums,
+  // Arrays that are `external` get a place in the table, and no memory.
+  Placement place(const RuleInfo &rule, const Layout &layout, bool external, std::size_t chunk_sums,
                   std::size_t scratch_bytes);
   const Arena &allocate();
 

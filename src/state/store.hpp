@@ -22,9 +22,18 @@ class Store {
     Team team;
     std::span<const Slice> slices;  // one for each tensor, or empty if all are held whole
     Pages pages;
+    bool is_external;  // the caller keeps the arrays
   };
 
-  Store(const Model &model, const Settings &settings, const Setup &setup);
+  // Of a model that has since gained or lost tensors or groups.
+  struct Predecessor {
+    const Model &model;
+    const Store &store;
+  };
+
+  // What `old` also has goes on in the same memory.
+  Store(const Model &model, const Settings &settings, const Setup &setup,
+        const Predecessor *old = nullptr);
 
   [[nodiscard]] const Kernels &kernels() const { return *kernels_; }
   [[nodiscard]] std::span<const Tensor> tensors() const { return tensors_; }
@@ -43,6 +52,16 @@ class Store {
   }
   [[nodiscard]] std::size_t state_bytes() const { return state_bytes_; }
 
+  // A tensor with new state, and putting it in place of an old one.
+  [[nodiscard]] Tensor new_tensor(const TensorSpec &spec, const Group &group, const Team &team);
+  [[nodiscard]] Layout layout(const TensorSpec &spec, const Group &group) const {
+    return layout_of(spec, group, extras_, {0, spec.size});
+  }
+  void replace_tensor(const Model &model, std::size_t index, Tensor tensor) noexcept;
+
+  // Makes the shared scratch large enough for this many threads.
+  void reserve_scratch(const Team &team);
+
   // Return state to that of a new handle.
   void reset(const Model &model) noexcept;
   void reset(const Model &model, std::size_t tensor) noexcept;
@@ -50,13 +69,23 @@ class Store {
   void forget_weights(const Model &model, std::size_t tensor) noexcept;
 
  private:
-  void place_tensors(const Model &model, std::span<const std::size_t> tensors, const Setup &setup);
-  void place_groups(const Model &model);
+  // A tensor that is yet to be given memory.
+  struct Unplaced {
+    Tensor *tensor;
+    const TensorSpec *spec;
+    const Group *group;
+  };
+
+  void require_room_for(std::span<const Unplaced> tensors) const;
+  void place(std::span<const Unplaced> tensors, const Team *touching) const;
+  [[nodiscard]] Placement place(const Group &group) const;
+  void reserve_scratch(const Tensor &tensor, const Team &team);
   void reset_tensor_alone(const Model &model, std::size_t tensor) noexcept;
   void reset_group(const Model &model, std::size_t group) noexcept;
 
   const Kernels *kernels_;
   Extras extras_;
+  bool is_external_;
   std::vector<Tensor> tensors_;
   std::vector<Tensor> whole_;
   std::vector<Placement> groups_;

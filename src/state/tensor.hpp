@@ -14,6 +14,7 @@ struct Tensor {
   std::uint32_t group;
   Format param_format;
   Format grad_format;
+  bool is_external;  // its arrays are the caller's
   Storage storage;
   // For the caller's gradient, and for one that the engine holds in the type of the arithmetic.
   RuleKernels kernels;

@@ -43,7 +43,7 @@ struct Binder::Request {
 
 Binder::Binder(const Model &model, std::span<const Tensor> tensors)
     : in_order_(model.tensors().size()) {
-  last_.reserve(in_order_.size());
+  last_.reserve(in_order_.size() * sizeof(Buffers));
   by_address_.reserve(in_order_.size());
   const bool has_one_list = std::ranges::all_of(tensors, [&](const Tensor &tensor) {
     return tensor.plan.is_divisible && list_key(tensor) == list_key(tensors.front());
@@ -54,6 +54,11 @@ Binder::Binder(const Model &model, std::span<const Tensor> tensors)
     if (model.tensors()[i].max_sparse_rows != 0)
       sparse_.try_emplace(i, model.tensors()[i], tensors[i]);
   }
+}
+
+void Binder::resize(std::size_t index, const TensorSpec &spec, const Tensor &tensor) {
+  forget();
+  if (spec.max_sparse_rows != 0) sparse_.at(index) = SparseRows(spec, tensor);
 }
 
 void Binder::add(Request &request, std::size_t index, const Buffers &buffers) {
@@ -116,8 +121,9 @@ const Jobs &Binder::bind_anew(const Context &context, const BufferList &list, Us
   if (use == Use::both && list.count > 1) check_untied(context.model, jobs_.all.jobs);
   if (use == Use::both) sort_by_scheme();
   if (may_repeat(list, use, accumulated)) {
-    last_.resize(list.count);
-    std::memcpy(last_.data(), list.data, list.count * sizeof(Buffers));
+    const auto *bytes = static_cast<const std::byte *>(list.data);
+    last_.assign(bytes, bytes + list.count * list.stride);
+    last_stride_ = list.stride;
   }
   return jobs_;
 }

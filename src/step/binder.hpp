@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "state/buffers.hpp"
 #include "step/accumulator.hpp"
-#include "step/buffers.hpp"
 #include "step/context.hpp"
 #include "step/job.hpp"
 #include "step/sparse_rows.hpp"
@@ -36,6 +36,9 @@ class Binder {
   const Jobs &bind_one(const Context &context, std::size_t tensor, const Buffers &buffers, Use use,
                        const Accumulator *accumulated);
 
+  // For a tensor that is about to change its shape.
+  void resize(std::size_t index, const TensorSpec &spec, const Tensor &tensor);
+
   // For when a group freezes or thaws.
   void forget() noexcept { last_.clear(); }
 
@@ -45,12 +48,12 @@ class Binder {
   [[nodiscard]] bool may_repeat(const BufferList &list, Use use,
                                 const Accumulator *accumulated) const {
     return use == Use::both && accumulated == nullptr && sparse_.empty() &&
-           list.stride == sizeof(Buffers);
+           list.stride <= sizeof(Buffers);
   }
   [[nodiscard]] bool is_last(const BufferList &list) const {
     static_assert(std::has_unique_object_representations_v<Buffers>);
-    return !last_.empty() && list.count == last_.size() &&
-           std::memcmp(list.data, last_.data(), list.count * sizeof(Buffers)) == 0;
+    return list.stride == last_stride_ && list.count * list.stride == last_.size() &&
+           !last_.empty() && std::memcmp(list.data, last_.data(), last_.size()) == 0;
   }
   Request begin(const Context &context, Use use, const Accumulator *accumulated);
   const Jobs &bind_anew(const Context &context, const BufferList &list, Use use,
@@ -67,7 +70,8 @@ class Binder {
   Jobs jobs_{};
   // The buffers that jobs_ was made from, if it would be made the same again. Most callers pass the
   // same ones at each step, and jobs left as they are stay in the other threads' caches.
-  std::vector<Buffers> last_;
+  std::vector<std::byte> last_;
+  std::size_t last_stride_ = 0;
   std::vector<std::uint32_t> by_address_;  // of the jobs; it seldom changes from step to step
   std::map<std::size_t, SparseRows> sparse_;
 };

@@ -2,6 +2,7 @@
 
 #include "model/model.hpp"
 #include "platform/team.hpp"
+#include "state/external.hpp"
 #include "state/store.hpp"
 #include "step/collective.hpp"
 
@@ -15,7 +16,8 @@ struct Context {
   const Kernels &kernels;
   std::span<const Tensor> tensors;  // as the call's buffers hold them
   Team team;
-  Collective *collective = nullptr;  // null unless the tensors are slices
+  Collective *collective = nullptr;         // null unless the tensors are slices
+  const ExternalState *external = nullptr;  // null unless the caller keeps the state
 };
 
 }  // namespace optstep

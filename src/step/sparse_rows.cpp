@@ -26,6 +26,7 @@ SparseRows::SparseRows(const TensorSpec &spec, const Tensor &tensor) {
 
 void SparseRows::find_distinct(const TensorSpec &spec, const Tensor &tensor,
                                const Buffers &buffers) {
+  const bool is_full_size = buffers.flags == Buffers::kFullSizeGrads;
   rows_.clear();
   first_positions_.clear();
   duplicates_.clear();
@@ -44,10 +45,10 @@ void SparseRows::find_distinct(const TensorSpec &spec, const Tensor &tensor,
       probe = (probe + 1) & (table_.size() - 1);
     }
     if (table_[probe] != 0) {
-      duplicates_.push_back({position, table_[probe] - 1});
+      if (!is_full_size) duplicates_.push_back({position, table_[probe] - 1});
     } else {
       rows_.push_back(row);
-      first_positions_.push_back(position);
+      first_positions_.push_back(is_full_size ? row : position);
       table_[probe] = rows_.size();
     }
   }

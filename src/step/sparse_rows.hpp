@@ -9,7 +9,7 @@
 
 #include "platform/arena.hpp"
 #include "platform/team.hpp"
-#include "step/buffers.hpp"
+#include "state/buffers.hpp"
 
 namespace optstep {
 
@@ -40,7 +40,7 @@ class SparseRows {
 
   // All at their full capacity from the start.
   std::vector<std::size_t> rows_;
-  std::vector<std::uint32_t> first_positions_;
+  std::vector<std::size_t> first_positions_;
   std::vector<Duplicate> duplicates_;
   std::vector<std::uint32_t> table_;  // open addressing: 1 + a place in rows_, or 0
   Arena values_;

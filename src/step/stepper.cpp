@@ -35,6 +35,11 @@ void refuse_unless_dynamic(const Context &context, const Fault &fault) {
   if (!scales_dynamically(context)) fault.raise(context.model);
 }
 
+void require_state(const Context &context, const JobList &list) {
+  if (context.external == nullptr) return;
+  for (const Job &job : list.jobs) context.external->require(job.index, job.group);
+}
+
 }  // namespace
 
 Stepper::Stepper(const Model &model, const Store &store, Progress progress)
@@ -74,6 +79,7 @@ inline void Stepper::commit(const Context &context, bool is_taken,
 void Stepper::step(const Context &context, const BufferList &buffers) {
   require_between_steps("take a whole step");
   const Jobs &jobs = binder_.bind(context, buffers, Use::both, accumulated());
+  require_state(context, jobs.all);
   const bool measures = context.settings.measures();
   const GradStats stats = measures ? measure_gradient(context, jobs.all, unscale()) : GradStats{};
   const bool is_taken = decide(context, measures ? &stats : nullptr);
@@ -94,6 +100,10 @@ void Stepper::accumulate(const Context &context, const BufferList &buffers, doub
   const JobList &piece = binder_.bind(context, buffers, Use::grads, nullptr).all;
   const double piece_unscale = 1 / progress_.loss_scale.value;
   Accumulator &accumulator = progress_.accumulator;
+  require_state(context, piece);
+  for (std::size_t i = 0; context.external != nullptr && i < context.tensors.size(); ++i) {
+    if (accumulator.has(i)) context.external->require(i, context.tensors[i].group);
+  }
   if (context.settings.measures() && !accumulator.overflowed) {
     const Fault fault = measure_gradient(context, piece, piece_unscale).fault;
     // The mean is unscaled but not yet clipped.
@@ -132,6 +142,7 @@ void Stepper::measure(const Context &context, std::size_t tensor, const Buffers 
     fail(Status::sequence, "tensor ", Quoted{context.model.tensors()[tensor].name},
          " has already been measured in this step");
   }
+  if (accumulated() != nullptr) require_state(context, list);
   const GradStats stats = measure_gradient(context, list, unscale());
   // The caller may yet choose to clip, so the decision is left to weigh lesser faults.
   if (stops(context, stats.fault, Fault::Kind::nonfinite))
@@ -149,6 +160,7 @@ void Stepper::update(const Context &context, std::size_t tensor, const Buffers &
   if (moves && context.settings.measures() && !parts_.is_measured(tensor)) {
     fail(Status::sequence, "tensor ", name, " must be measured before any tensor is updated");
   }
+  require_state(context, jobs.all);
   require_separable(context.model);
   decide_parts(context);
   if (moves) parts_.mark_updated(tensor);
@@ -158,6 +170,13 @@ void Stepper::update(const Context &context, std::size_t tensor, const Buffers &
 void Stepper::finish(const Context &context) {
   if (parts_.phase() == Parts::Phase::closed) {
     fail(Status::sequence, "there is no step to finish: nothing has been measured or updated");
+  }
+  if (context.external != nullptr && context.settings.averages() &&
+      !context.external->is_borrowed()) {
+    for (std::size_t i = 0; i < context.tensors.size() && parts_.phase() != Parts::Phase::skipping;
+         ++i) {
+      if (!parts_.is_updated(i)) context.external->require(i, context.tensors[i].group);
+    }
   }
   decide_parts(context);
   const bool is_taken = parts_.phase() == Parts::Phase::updating;

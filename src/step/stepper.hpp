@@ -38,6 +38,9 @@ class Stepper {
   void set_step(std::uint64_t step) noexcept { progress_.step = step; }
   void set_loss_scale(double scale) noexcept { progress_.loss_scale.value = scale; }
   void reset(const Settings &settings) noexcept;
+  void resize(std::size_t index, const TensorSpec &spec, const Tensor &tensor) {
+    binder_.resize(index, spec, tensor);
+  }
   // For when a group freezes or thaws.
   void forget_buffers() noexcept { binder_.forget(); }
 

@@ -52,6 +52,7 @@ void Updater::update(const Context &context, std::span<const JobList> lists) {
 
 // Its parameters need not be at hand, so only their share of the average is kept.
 void Updater::pass_over(const Context &context, std::size_t tensor) const noexcept {
+  if (context.external != nullptr && !context.external->has(tensor)) return;
   const StateRef &state = context.tensors[tensor].state();
   double &count = state.numbers[kAverageCount];
   double &lag = state.numbers[kAverageLag];

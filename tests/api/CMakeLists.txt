@@ -12,6 +12,11 @@ target_link_libraries(api_test PRIVATE optstep_test_training)
 set_target_properties(api_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
 target_compile_options(api_test PRIVATE $<$<CONFIG:Release>:-Og>)
 
+optstep_add_test(living_test external_state_test.cpp living_model_test.cpp)
+target_link_libraries(living_test PRIVATE optstep_test_training)
+set_target_properties(living_test PROPERTIES UNITY_BUILD ON)
+target_compile_options(living_test PRIVATE $<$<CONFIG:Release>:-Og>)
+
 optstep_add_test(huge_tensor_test huge_tensor_test.cpp)
 target_link_libraries(huge_tensor_test PRIVATE optstep_test_training)
 set_tests_properties(huge_tensor_test PROPERTIES LABELS slow)

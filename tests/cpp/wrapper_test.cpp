@@ -273,4 +273,56 @@ TEST_F(CppModel, SavesToMemory) {
   EXPECT_EQ(opt.get("step"), 0);
 }
 
+TEST_F(CppModel, ChangesItsTensors) {
+  step();
+  opt.add_group("late", "adam");
+  opt.add_tensors({{"table", {2, 3}}, {"extra", {4}}});
+  opt.remap_rows(2, std::vector<std::int64_t>{1, -1, 0});
+  opt.remove_tensors({3});
+  opt.add_group("unused", "sgd");
+  opt.remove_group("unused");
+  EXPECT_THAT(momentum(), Each(2));
+
+  const std::vector<optstep::Tensor> saved = Builder().read_memory(opt.save_memory()).tensors();
+  ASSERT_EQ(saved.size(), 3U);
+  EXPECT_EQ(saved[2].group, "late");
+  EXPECT_THAT(saved[2].shape, ElementsAre(3, 3));
+  expect_error(OPT_ERR_IO, "missing", [] { Builder().read_file("missing"); });
+}
+
+TEST(Cpp, LeavesTheStateToItsCaller) {
+  Optimizer opt("momentum", 2, {{"lr", 1}, {"external_state", 1}});
+  ASSERT_THAT(opt.state_layout(0), ElementsAre(Field(&opt_state_info::name, StrEq("step")),
+                                               Field(&opt_state_info::name, StrEq("velocity"))));
+  double step = -1;
+  Floats params{5, 5};
+  Floats velocity{7, 7};
+  const Floats grads{1, 2};
+  const std::array<optstep::StateBuffer, 2> state{{{&step, sizeof step}, {velocity.data(), 8}}};
+  const optstep::Buffers entry = optstep::with_state(buffers(params, grads), state);
+  opt.init_state(0, entry);
+  opt.step_tensors({entry});
+  EXPECT_EQ(step, 1);
+  EXPECT_THAT(velocity, ElementsAre(-1, -2));
+
+  opt.with_state(0, {entry}, [&] { opt.reset_tensor(0); });
+  EXPECT_THAT(velocity, Each(0));
+  expect_error(OPT_ERR_ARGUMENT, "no tensor 4",
+               [&] { opt.with_state(0, {entry}, [&] { opt.reset_tensor(4); }); });
+}
+
+TEST(Cpp, RunsOnAPoolOfItsCallers) {
+  Floats params(1 << 17, 1);
+  const Floats grads = params;
+  Optimizer opt("sgd", params.size(), {{"lr", 1}});
+  size_t ran = 0;
+  const auto pool = [&](size_t tasks, const auto &task) {
+    for (size_t i = 0; i < tasks; ++i, ++ran) task(i);
+  };
+  opt.set_parallel_for(pool, 2);
+  opt.step(params, grads);
+  EXPECT_EQ(ran, 4U);
+  EXPECT_THAT(params, Each(0));
+}
+
 }  // namespace

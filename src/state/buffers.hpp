@@ -11,7 +11,16 @@
 
 namespace optstep {
 
+struct StateBuffer {
+  void *data;
+  std::size_t bytes;
+
+  bool operator==(const StateBuffer &) const = default;
+};
+
 struct Buffers {
+  static constexpr std::uint64_t kFullSizeGrads = 1;
+
   void *params = nullptr;
   std::size_t param_count = 0;
   const void *grads = nullptr;
@@ -20,9 +29,17 @@ struct Buffers {
   Format grad_format = Format::f32;
   const std::int64_t *rows = nullptr;
   std::size_t row_count = 0;
+  const StateBuffer *state = nullptr;
+  std::size_t state_count = 0;
+  const StateBuffer *group_state = nullptr;
+  std::size_t group_state_count = 0;
+  std::uint64_t flags = 0;
 };
 
-// An array of structs that each begin as Buffers does.
+// Callers built against 1.0 pass structs that end here.
+inline constexpr std::size_t kShortBuffersBytes = offsetof(Buffers, state);
+
+// An array of structs that each begin as Buffers does. The fields that they lack are 0.
 struct BufferList {
   const void *data = nullptr;
   std::size_t count = 0;
@@ -30,13 +47,32 @@ struct BufferList {
 
   Buffers operator[](std::size_t index) const {
     Buffers buffers;
-    std::memcpy(&buffers, static_cast<const std::byte *>(data) + index * stride, sizeof buffers);
+    const std::byte *given = static_cast<const std::byte *>(data) + index * stride;
+    if (stride >= sizeof buffers) {
+      std::memcpy(&buffers, given, sizeof buffers);
+    } else {
+      std::memcpy(static_cast<void *>(&buffers), given, kShortBuffersBytes);
+    }
     return buffers;
   }
 };
 
-// What a call reads of each entry. The rest is cleared.
-enum class Use { params = 1, grads = 2, both = 3 };
+// For a list that has no entry for each tensor.
+void check_is_flat(BufferList list, std::size_t tensors);
+
+// What a call reads of each entry, beside its state.
+enum class Use { none, params, grads, both };
+
+inline Buffers only(Use use, Buffers buffers) {
+  if (use == Use::none || use == Use::grads) buffers.params = nullptr;
+  if (use == Use::none || use == Use::params) {
+    buffers.grads = nullptr;
+    buffers.rows = nullptr;
+    buffers.row_count = 0;
+    buffers.flags = 0;
+  }
+  return buffers;
+}
 
 inline bool overlap(const void *a, std::size_t a_bytes, const void *b, std::size_t b_bytes) {
   const auto first = reinterpret_cast<std::uintptr_t>(a);
@@ -51,14 +87,17 @@ class BufferChecker {
 
   // One tensor's entry, checked. Its pointers may still be null.
   [[nodiscard]] Buffers checked(std::size_t index, const Buffers &given) const {
-    const Buffers buffers = used(given);
+    const Buffers buffers = only(use_, given);
     const Tensor &tensor = tensors_[index];
     const bool params_fit =
         buffers.params == nullptr ||
         (buffers.param_count == tensor.size && buffers.param_format == tensor.param_format);
     const bool grads_fit = buffers.grads == nullptr || (buffers.grad_count == tensor.size &&
                                                         buffers.grad_format == tensor.grad_format);
-    if (!params_fit || !grads_fit || buffers.rows != nullptr || buffers.row_count != 0) {
+    const bool state_fits =
+        tensor.is_external || (buffers.state_count == 0 && buffers.group_state_count == 0);
+    if (!state_fits || buffers.flags != 0 || !params_fit || !grads_fit || buffers.rows != nullptr ||
+        buffers.row_count != 0) {
       check_closely(index, buffers);
     }
     return buffers;
@@ -87,13 +126,6 @@ class BufferChecker {
   }
 
  private:
-  [[nodiscard]] Buffers used(Buffers buffers) const {
-    if (use_ == Use::grads) buffers.params = nullptr;
-    if (use_ == Use::params)
-      return {buffers.params, buffers.param_count, nullptr, 0, buffers.param_format};
-    return buffers;
-  }
-
   void check_closely(std::size_t index, const Buffers &buffers) const;
   [[nodiscard]] Buffers checked_flat(BufferList list) const;
   [[noreturn]] void fail_no_params(std::size_t index) const;

@@ -1,4 +1,4 @@
-#include "step/buffers.hpp"
+#include "state/buffers.hpp"
 
 #include "base/error.hpp"
 
@@ -15,15 +15,21 @@ void BufferChecker::check_closely(std::size_t index, const Buffers &buffers) con
     require(buffers.param_count == spec.size, " has ", spec.size, " parameters, not ",
             buffers.param_count);
   }
+  require(
+      tensors_[index].is_external || (buffers.state_count == 0 && buffers.group_state_count == 0),
+      " was given state, but the handle owns its state; create it with external_state 1");
+  require(buffers.flags <= Buffers::kFullSizeGrads, " was given the unknown flags ", buffers.flags);
   std::size_t expected = spec.size;
   if (buffers.rows != nullptr) {
     require(spec.max_sparse_rows != 0, " was given rows, but its max_sparse_rows is 0");
     require(buffers.row_count <= spec.max_sparse_rows, " was given ", buffers.row_count,
             " rows, but its max_sparse_rows is ", spec.max_sparse_rows);
-    expected = buffers.row_count * tensors_[index].plan.matrices.columns;
+    if (buffers.flags == 0) expected = buffers.row_count * tensors_[index].plan.matrices.columns;
     require(buffers.grads != nullptr || expected == 0, " was given rows, but grads is NULL");
   } else {
     require(buffers.row_count == 0, " was given a row_count, but rows is NULL");
+    require(buffers.flags == 0 || buffers.grads == nullptr,
+            " was given OPT_GRADS_FULL_SIZE, but rows is NULL");
   }
   if (buffers.grads != nullptr) {
     require(buffers.grad_format == spec.grad_format, " has ", spec.grad_format, " gradients, not ",
@@ -33,12 +39,15 @@ void BufferChecker::check_closely(std::size_t index, const Buffers &buffers) con
   }
 }
 
+void check_is_flat(BufferList list, std::size_t tensors) {
+  if (list.count == 1) return;
+  fail(Status::argument, "the handle has ", tensors,
+       " tensors, so it takes as many buffers or a single flat one, not ", list.count);
+}
+
 Buffers BufferChecker::checked_flat(BufferList list) const {
-  if (list.count != 1) {
-    fail(Status::argument, "the handle has ", tensors_.size(),
-         " tensors, so it takes as many buffers or a single flat one, not ", list.count);
-  }
-  const Buffers flat = used(list[0]);
+  check_is_flat(list, tensors_.size());
+  const Buffers flat = only(use_, list[0]);
   const auto check_count = [&](const void *data, std::size_t count, const char *what) {
     if (data == nullptr || count == model_.elements()) return;
     fail(Status::argument, "the tensors have ", model_.elements(), " elements in all, but ", what,
