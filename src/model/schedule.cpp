@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/power.hpp"
 #include "model/options.hpp"
+#include "platform/real_power.hpp"
 
 namespace optstep {
 namespace {
@@ -84,9 +85,9 @@ double curve_at(const Segment &s, std::uint64_t taken, std::uint64_t steps) {
     case Curve::cosine:
       return std::lerp(s.to, s.from, (1 + std::cos(std::numbers::pi * x)) / 2);
     case Curve::polynomial:
-      return std::lerp(s.to, s.from, std::pow(1 - x, s.power));
+      return std::lerp(s.to, s.from, real_power(1 - x, s.power));
     case Curve::exponential:
-      return std::max(s.to, s.from * std::pow(s.factor, k));
+      return std::max(s.to, s.from * real_power(s.factor, k));
     case Curve::step:
       return std::max(s.to, s.from * power(s.factor, taken / s.period));
     case Curve::inverse_sqrt:

@@ -1,6 +1,7 @@
 // The floating-point mode in which the library computes.
 #pragma once
 
+#include <array>
 #include <cfenv>
 #include <cstdint>
 
@@ -35,6 +36,22 @@ class FloatMode {
   static void set(unsigned mode) { asm volatile("ldmxcsr %0" : : "m"(mode) : "memory"); }
 
   unsigned saved_;
+
+#if defined(__MINGW32__) || defined(__i386__)
+  // Here the C library computes on the x87, which has a mode of its own.
+  struct X87Mode {
+    X87Mode() {
+      static constexpr std::uint16_t kMaskAllAtFullPrecision = 0x37F;
+      asm volatile("fnstenv %0\n\tfldcw %1"
+                   : "=m"(saved)
+                   : "m"(kMaskAllAtFullPrecision)
+                   : "memory");
+    }
+    ~X87Mode() { asm volatile("fldenv %0" : : "m"(saved) : "memory"); }
+
+    std::array<std::uint32_t, 7> saved;
+  } x87_;
+#endif
 #elif defined(__aarch64__)
   explicit FloatMode(Denormals denormals = Denormals::flush) {
     const std::uint64_t mode = denormals == Denormals::flush ? kFlushToZero : 0;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "platform/real_power.hpp"
 #include "rules/rule.hpp"
 #include "schemes/factored.hpp"
 
@@ -41,7 +42,7 @@ struct Adafactor : Rule<Adafactor> {
   };
 
   static Scheme::Parameters parameters(const Step<Adafactor> &step) {
-    return {.rate = std::pow(step.count(), step["beta2_decay"]),
+    return {.rate = real_power(step.count(), step["beta2_decay"]),
             .floor = step["eps1"] == 0 ? step.epsilon : step["eps1"],
             .row_slot = 1,
             .column_slot = 2};

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "platform/real_power.hpp"
 #include "rules/rule.hpp"
 
 namespace optstep::rules {
@@ -32,7 +33,7 @@ struct Asgd : Rule<Asgd> {
     const double mu = step.numbers[1];
     const Scalars<double> k{step.t == 1 ? lr : step.numbers[0], mu, mu == 1 ? 0.0 : 1.0};
     step.decay.shrink = step["lambd"] * k.eta;
-    step.numbers[0] = lr / std::pow(1 + step["lambd"] * lr * step.count(), step["alpha"]);
+    step.numbers[0] = lr / real_power(1 + step["lambd"] * lr * step.count(), step["alpha"]);
     step.numbers[1] = 1 / std::max(1.0, step.count() - step["t0"]);
     return k;
   }

@@ -1,6 +1,7 @@
 // Adam with Nesterov momentum (Dozat, 2016).
 #pragma once
 
+#include "platform/real_power.hpp"
 #include "rules/adam.hpp"
 
 namespace optstep::rules {
@@ -28,7 +29,7 @@ struct NAdam : Rule<NAdam> {
   static Scalars<double> prepare(Step<NAdam> &step) {
     if (step["decoupled_weight_decay"] != 0) step.decouple_decay();
     const auto mu_at = [&](double t) {
-      return step["beta1"] * (1 - 0.5 * std::pow(0.96, t * step["momentum_decay"]));
+      return step["beta1"] * (1 - 0.5 * real_power(0.96, t * step["momentum_decay"]));
     };
     const double mu = mu_at(step.count());
     const double mu_next = mu_at(step.count() + 1);

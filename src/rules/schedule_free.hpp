@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "platform/real_power.hpp"
 #include "rules/rule.hpp"
 
 namespace optstep::rules {
@@ -40,7 +41,7 @@ struct ScheduleFree : Rule<R> {
     const double lr = step["lr"] * (step.count() < warmup ? step.count() / warmup : 1);
     lr_max = std::max(lr_max, lr);
     const double weight =
-        std::pow(step.count(), step["r"]) * std::pow(lr_max, step["weight_lr_power"]);
+        real_power(step.count(), step["r"]) * real_power(lr_max, step["weight_lr_power"]);
     weight_sum += weight;
     const double share = weight_sum == 0 ? 0 : weight / weight_sum;
     // y - z was last_beta (x - z). x - z shrinks by the share, and beta times it is the new y - z.
