@@ -5,45 +5,40 @@ if(OPTSTEP_INSTALL)
   include(GNUInstallDirs)
 endif()
 
-# The linker's form of the list of functions that `headers` declare.
-function(optstep_write_export_list path headers heading prefix)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+# Writes the Windows linker's list of the functions that the headers which follow declare.
+function(optstep_write_def_file path)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
   set(text "")
-  foreach(file IN LISTS headers)
-    file(READ ${file} part)
+  foreach(header IN LISTS ARGN)
+    file(READ ${header} part)
     string(APPEND text "${part}")
   endforeach()
   string(REGEX MATCHALL "\nOPT_API [^(;]+" names "${text}")
-  list(TRANSFORM names REPLACE "^.*[ *]" "${prefix}")
+  list(TRANSFORM names REPLACE "^.*[ *]" "")
   list(JOIN names "\n" names)
-  file(CONFIGURE OUTPUT ${path} CONTENT "${heading}${names}\n")
+  file(CONFIGURE OUTPUT ${path} CONTENT "EXPORTS\n${names}\n")
 endfunction()
 
-# Gives a shared library its soname, and has it export only what `export_map` lists or, where the
-# linker takes no such map, what the headers that follow declare.
+# Gives a shared library its soname, and has it export only what `export_map` lists or, on
+# Windows, what the headers that follow declare. On macOS hidden visibility is enough.
 function(optstep_shared_library_options target export_map)
   set_target_properties(${target} PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
   # With a host's fast-math the compiler would link code that changes the floating-point mode at
   # load. Only a later -O undoes -Ofast.
   target_link_options(${target} PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
-  set(exports ${CMAKE_CURRENT_BINARY_DIR}/${target})
   if(WIN32)
     # A list in place of dllexport, so that the same objects and header serve a static link.
-    optstep_write_export_list(${exports}.def "${ARGN}" "EXPORTS\n" "")
-    target_sources(${target} PRIVATE ${exports}.def)
-  elseif(APPLE)
-    optstep_write_export_list(${exports}.txt "${ARGN}" "" _)
-    set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports}.txt)
-    target_link_options(${target} PRIVATE "LINKER:-exported_symbols_list,${exports}.txt")
-  else()
+    optstep_write_def_file(${CMAKE_CURRENT_BINARY_DIR}/${target}.def ${ARGN})
+    target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${target}.def)
+  elseif(NOT APPLE)
     set_target_properties(${target} PROPERTIES LINK_DEPENDS "${export_map}")
     # OpenMP's threads outlive dlclose, so the code must too.
     target_link_options(${target} PRIVATE
-      "LINKER:--version-script=${export_map}" LINKER:-z,nodelete LINKER:--as-needed)
+      "-Wl,--version-script=${export_map}" -Wl,-z,nodelete -Wl,--as-needed)
     # clang leaves a sanitizer's runtime for the program to supply.
     if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND NOT OPTSTEP_BUILD_FUZZERS)
-      target_link_options(${target} PRIVATE LINKER:--no-undefined)
+      target_link_options(${target} PRIVATE -Wl,--no-undefined)
     endif()
   endif()
 endfunction()

@@ -7,11 +7,15 @@ foreach(language C CXX)
   set(CMAKE_${language}_ARCHIVE_CREATE "zig ar qcs <TARGET> <OBJECTS>")
   set(CMAKE_${language}_ARCHIVE_FINISH "")
   # Unless told, zig adds debug information, and UBSan when it does not optimize.
-  set(CMAKE_${language}_FLAGS_INIT "-g0 -fno-sanitize=undefined")
+  # Its clang 20 takes what a local span points to for a local.
+  set(CMAKE_${language}_FLAGS_INIT "-g0 -fno-sanitize=undefined -Wno-return-stack-address")
 endforeach()
 if(ZIG_TARGET MATCHES macos)
   set(CMAKE_SYSTEM_NAME Darwin)
   set(CMAKE_SYSTEM_VERSION 21)  # macOS 12
+  # zig brings a libc++ of its own. This has it refuse what that of macOS 12 lacks.
+  set(availability _LIBCPP_HAS_VENDOR_AVAILABILITY_ANNOTATIONS)
+  string(APPEND CMAKE_CXX_FLAGS_INIT " -U${availability} -D${availability}=1")
   set(CMAKE_INSTALL_NAME_TOOL false)  # CMake wants one, but only an install would run it
 else()
   set(CMAKE_SYSTEM_NAME Linux)
