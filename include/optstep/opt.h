@@ -127,8 +127,8 @@ OPT_API opt_status opt_load(opt_optimizer *opt, const char *path, opt_error *err
  * scale goes back to the `loss_scale` that was last given. */
 OPT_API opt_status opt_reset(opt_optimizer *opt, opt_error *error);
 
-/* "sse2", "avx2", "avx512" or "neon": the best that the CPU has, capped by
- * OPTSTEP_ISA in the environment at creation. "" for NULL. */
+/* "sse2", "avx2", "avx512", "neon" or "portable": the best that the CPU has, capped
+ * by OPTSTEP_ISA in the environment at creation. "" for NULL. */
 OPT_API const char *opt_isa(const opt_optimizer *opt);
 
 /* A parallel-for of the host's: it calls task(data, index) once for each index below
