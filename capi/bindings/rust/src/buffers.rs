@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr;
 
-use crate::sys;
+use crate::{StateBuffer, sys};
 
 /// The type of a tensor's parameters or gradients.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
@@ -19,6 +19,13 @@ pub enum ElementType {
     BF16 = sys::OPT_BF16,
     /// `half::f16`, with the feature `half`.
     F16 = sys::OPT_F16,
+}
+
+impl ElementType {
+    pub(crate) fn from_raw(raw: sys::opt_type) -> Self {
+        let known = [Self::F32, Self::F64, Self::BF16, Self::F16];
+        known.into_iter().find(|&known| known as sys::opt_type == raw).expect("a type of opt.h")
+    }
 }
 
 mod private {
@@ -66,6 +73,11 @@ impl<'a> Grads<'a> {
             grad_type: sys::OPT_F32,
             rows: ptr::null(),
             row_count: 0,
+            state: ptr::null(),
+            state_count: 0,
+            group_state: ptr::null(),
+            group_state_count: 0,
+            flags: 0,
         },
         PhantomData,
     );
@@ -88,6 +100,14 @@ impl<'a> Grads<'a> {
         grads
     }
 
+    /// A gradient for these rows alone, read from `values`, which has the tensor's full size. A
+    /// row that is listed twice counts once.
+    pub fn selected<G: Element>(rows: &'a [i64], values: &'a [G]) -> Self {
+        let mut grads = Self::sparse(rows, values);
+        grads.0.flags = sys::OPT_GRADS_FULL_SIZE.into();
+        grads
+    }
+
     fn beside<P: Element>(self, params: *mut [P]) -> sys::opt_buffers {
         sys::opt_buffers {
             params: params.cast(),
@@ -98,12 +118,15 @@ impl<'a> Grads<'a> {
     }
 }
 
-/// One tensor's parameters, to be saved.
+/// One tensor's parameters, to be read.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
-pub struct Params<'a>(sys::opt_buffers, PhantomData<&'a ()>);
+pub struct Params<'a>(pub(crate) sys::opt_buffers, PhantomData<&'a ()>);
 
 impl<'a> Params<'a> {
+    /// No parameters, for an entry that carries only state.
+    pub const NONE: Self = Self(Grads::NONE.0, PhantomData);
+
     /// Borrows `params`, which the library only reads.
     pub fn new<P: Element>(params: &'a [P]) -> Self {
         Self(Grads::NONE.beside(ptr::from_ref(params).cast_mut()), PhantomData)
@@ -125,6 +148,9 @@ impl<'a> Params<'a> {
 pub struct Buffers<'a>(pub(crate) sys::opt_buffers, PhantomData<&'a mut ()>);
 
 impl<'a> Buffers<'a> {
+    /// No parameters, for a tensor that stands still or an entry that carries only state.
+    pub const NONE: Self = Self(Grads::NONE.0, PhantomData);
+
     /// Parameters with a dense gradient.
     pub fn new<P: Element, G: Element>(params: &'a mut [P], grads: &'a [G]) -> Self {
         Self::with_grads(params, Grads::dense(grads))
@@ -140,3 +166,29 @@ impl<'a> Buffers<'a> {
         Self::with_grads(params, Grads::NONE)
     }
 }
+
+/// The library tells an absent list by its NULL.
+fn raw_list(arrays: &[StateBuffer]) -> (*const sys::opt_state_buffer, usize) {
+    (if arrays.is_empty() { ptr::null() } else { arrays.as_ptr().cast() }, arrays.len())
+}
+
+macro_rules! carries_state {
+    ($($entry:ident),*) => {$(
+        impl<'a> $entry<'a> {
+            /// Adds the tensor's state, for an optimizer with `external_state`.
+            #[must_use]
+            pub fn state(mut self, arrays: &'a [StateBuffer]) -> Self {
+                (self.0.state, self.0.state_count) = raw_list(arrays);
+                self
+            }
+
+            /// Adds the state of the tensor's group, which one of the group's entries must carry.
+            #[must_use]
+            pub fn group_state(mut self, arrays: &'a [StateBuffer]) -> Self {
+                (self.0.group_state, self.0.group_state_count) = raw_list(arrays);
+                self
+            }
+        }
+    )*};
+}
+carries_state!(Grads, Params, Buffers);

@@ -23,7 +23,7 @@ impl LoadOptions {
     }
 }
 
-fn c_path(path: &Path) -> Result<CString> {
+pub(crate) fn c_path(path: &Path) -> Result<CString> {
     Ok(CString::new(path.as_os_str().as_encoded_bytes())?)
 }
 
@@ -38,13 +38,14 @@ fn collect_bytes(fill: impl Fn(*mut u8, usize, &mut usize) -> Result<()>) -> Res
 
 /// # Checkpoints
 ///
-/// The parameters are saved and loaded too, unless their list is empty.
+/// The parameters are saved and loaded too, unless their list is empty. With `external_state`
+/// the list also carries the state.
 impl Optimizer {
     /// Writes a safetensors file with all that a bit-exact resume needs. A kill or a full disk
     /// leaves the previous file whole.
     pub fn save(&self, path: impl AsRef<Path>, params: &[Params]) -> Result<()> {
         let (path, list, count) = (c_path(path.as_ref())?, params.as_ptr().cast(), params.len());
-        call!(opt_save_file(self.0, path.as_ptr(), list, count, BUFFERS_SIZE))
+        call!(opt_save_file(self.handle, path.as_ptr(), list, count, BUFFERS_SIZE))
     }
 
     /// The bytes that [`save`](Self::save) would write.
@@ -64,7 +65,15 @@ impl Optimizer {
     pub fn save_bytes(&self, params: &[Params]) -> Result<Vec<u8>> {
         let (list, count) = (params.as_ptr().cast(), params.len());
         collect_bytes(|out, capacity, length| {
-            call!(opt_save_memory(self.0, out.cast(), capacity, length, list, count, BUFFERS_SIZE))
+            call!(opt_save_memory(
+                self.handle,
+                out.cast(),
+                capacity,
+                length,
+                list,
+                count,
+                BUFFERS_SIZE
+            ))
         })
     }
 
@@ -78,7 +87,15 @@ impl Optimizer {
     ) -> Result<usize> {
         let (path, list, count) = (c_path(path.as_ref())?, params.as_ptr().cast(), params.len());
         let (flags, mut loaded) = (options.flags(), 0);
-        call!(opt_load_file(self.0, path.as_ptr(), flags, list, count, BUFFERS_SIZE, &mut loaded))?;
+        call!(opt_load_file(
+            self.handle,
+            path.as_ptr(),
+            flags,
+            list,
+            count,
+            BUFFERS_SIZE,
+            &mut loaded
+        ))?;
         Ok(loaded)
     }
 
@@ -89,10 +106,20 @@ impl Optimizer {
         params: &mut [Buffers],
         options: LoadOptions,
     ) -> Result<usize> {
+        self.load_memory(bytes, params, options.flags())
+    }
+
+    /// Restores the options, schedules, step count and notes alone. With `external_state` these
+    /// are all that the optimizer holds, and `save_bytes(&[])` saves them.
+    pub fn load_handle(&mut self, bytes: &[u8]) -> Result<()> {
+        self.load_memory(bytes, &mut [], sys::OPT_LOAD_HANDLE_ONLY).map(drop)
+    }
+
+    fn load_memory(&mut self, bytes: &[u8], params: &mut [Buffers], flags: u32) -> Result<usize> {
         let (data, list, count) = (bytes.as_ptr().cast(), params.as_ptr().cast(), params.len());
-        let (flags, mut loaded) = (options.flags(), 0);
+        let mut loaded = 0;
         call!(opt_load_memory(
-            self.0,
+            self.handle,
             data,
             bytes.len(),
             flags,
@@ -108,14 +135,14 @@ impl Optimizer {
     /// checkpoints. `None` removes it.
     pub fn set_note(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         let (key, value) = (CString::new(key)?, Nullable::new(value)?);
-        call!(opt_set_note(self.0, key.as_ptr(), value.as_ptr()))
+        call!(opt_set_note(self.handle, key.as_ptr(), value.as_ptr()))
     }
 
     /// The note with this key, if there is one.
     pub fn note(&self, key: &str) -> Result<Option<String>> {
         let key = CString::new(key)?;
         let terminated = collect_bytes(|out, capacity, length| {
-            call!(opt_get_note(self.0, key.as_ptr(), out.cast(), capacity, length))
+            call!(opt_get_note(self.handle, key.as_ptr(), out.cast(), capacity, length))
         });
         match terminated {
             Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes[..bytes.len() - 1]).into())),

@@ -22,7 +22,7 @@ pub enum ErrorKind {
     Memory,
     /// The call is not valid at this point.
     Sequence,
-    /// Features that do not combine, or a missing BLAS.
+    /// Features that do not combine.
     Unsupported,
     /// A file could not be read or written.
     Io,
@@ -112,7 +112,7 @@ pub(crate) fn check(function: impl FnOnce(*mut sys::opt_error) -> sys::opt_statu
 ///
 /// Every use is sound for one reason: each pointer comes from a live handle, reference or slice,
 /// mutable if the library writes through it, and each count and type from the same slice. The
-/// library checks those against the tensor's description, and keeps no pointer after the call.
+/// library checks those against the tensor's description, and keeps none of them after the call.
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
         // SAFETY: as above.

@@ -1,10 +1,11 @@
+use std::collections::BTreeMap;
 use std::ffi::CString;
-use std::ptr;
+use std::{fmt, ptr};
 
 use crate::buffers::BUFFERS_SIZE;
 use crate::error::call;
 use crate::strings::{self, Options};
-use crate::{Buffers, Element, Error, Grads, Result, sys};
+use crate::{Buffers, Element, Error, Grads, Owner, Result, sys};
 
 /// In place of a tensor's number, where a method allows it: every tensor.
 pub const ALL_TENSORS: usize = sys::OPT_ALL_TENSORS;
@@ -20,8 +21,28 @@ pub const ALL_TENSORS: usize = sys::OPT_ALL_TENSORS;
 /// fn share(_: impl Sync) {}
 /// share(optstep::Optimizer::new("sgd", 1, &[]));
 /// ```
-#[derive(Debug)]
-pub struct Optimizer(pub(crate) *mut sys::opt_optimizer);
+pub struct Optimizer {
+    pub(crate) handle: *mut sys::opt_optimizer,
+    pub(crate) groups: Groups,
+}
+
+/// Each group's rule, for `Debug`. That of a group read from a checkpoint is not known.
+pub(crate) type Groups = BTreeMap<String, Option<String>>;
+
+impl fmt::Debug for Optimizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rules = self.groups.iter().map(|(name, rule)| (name, rule.as_deref().unwrap_or("?")));
+        let tensors = (0..).take_while(|&tensor| self.state_layout(tensor, Owner::Group).is_ok());
+        let count = |name| self.get(name).map(|value| value as u64).map_err(|_| fmt::Error);
+        f.debug_struct("Optimizer")
+            .field("groups", &BTreeMap::from_iter(rules))
+            .field("tensors", &tensors.count())
+            .field("step", &count("step")?)
+            .field("state_bytes", &count("state_bytes")?)
+            .field("isa", &self.isa())
+            .finish()
+    }
+}
 
 // SAFETY: a handle is tied to no thread, and this is its only owner.
 unsafe impl Send for Optimizer {}
@@ -29,7 +50,7 @@ unsafe impl Send for Optimizer {}
 impl Drop for Optimizer {
     fn drop(&mut self) {
         // SAFETY: this is the handle's only owner.
-        unsafe { sys::opt_destroy(self.0) }
+        unsafe { sys::opt_destroy(self.handle) }
     }
 }
 
@@ -38,54 +59,54 @@ impl Optimizer {
     /// An optimizer for `len` elements of `f32`, with options of the rule and of the handle.
     /// Switches are 0 or 1. Other types and whole models take a [`Builder`](crate::Builder).
     pub fn new(rule: &str, len: usize, options: &[(&str, f64)]) -> Result<Self> {
-        let (rule, list) = (CString::new(rule)?, Options::new(options)?);
+        let (name, list) = (CString::new(rule)?, Options::new(options)?);
         let mut handle = ptr::null_mut();
-        call!(opt_create(rule.as_ptr(), len, list.as_ptr(), options.len(), &mut handle))?;
-        Ok(Self(handle))
+        call!(opt_create(name.as_ptr(), len, list.as_ptr(), options.len(), &mut handle))?;
+        Ok(Self { handle, groups: [("default".into(), Some(rule.into()))].into() })
     }
 
     /// Sets an option of the handle, or of every group that has it.
     pub fn set(&mut self, name: &str, value: f64) -> Result<()> {
         let name = CString::new(name)?;
-        call!(opt_set(self.0, name.as_ptr(), value))
+        call!(opt_set(self.handle, name.as_ptr(), value))
     }
 
     /// Reads an option, before any schedule. Fails where groups differ.
     pub fn get(&self, name: &str) -> Result<f64> {
         let (name, mut value) = (CString::new(name)?, 0.0);
-        call!(opt_get(self.0, name.as_ptr(), &mut value))?;
+        call!(opt_get(self.handle, name.as_ptr(), &mut value))?;
         Ok(value)
     }
 
     /// Sets an option of one group. `frozen` freezes and thaws it.
     pub fn group_set(&mut self, group: &str, name: &str, value: f64) -> Result<()> {
         let (group, name) = (CString::new(group)?, CString::new(name)?);
-        call!(opt_group_set(self.0, group.as_ptr(), name.as_ptr(), value))
+        call!(opt_group_set(self.handle, group.as_ptr(), name.as_ptr(), value))
     }
 
     /// Reads an option of one group, before any schedule.
     pub fn group_get(&self, group: &str, name: &str) -> Result<f64> {
         let (group, name, mut value) = (CString::new(group)?, CString::new(name)?, 0.0);
-        call!(opt_group_get(self.0, group.as_ptr(), name.as_ptr(), &mut value))?;
+        call!(opt_group_get(self.handle, group.as_ptr(), name.as_ptr(), &mut value))?;
         Ok(value)
     }
 
     /// The number of the tensor with this name.
     pub fn find_tensor(&self, name: &str) -> Result<usize> {
         let (name, mut tensor) = (CString::new(name)?, 0);
-        call!(opt_find_tensor(self.0, name.as_ptr(), &mut tensor))?;
+        call!(opt_find_tensor(self.handle, name.as_ptr(), &mut tensor))?;
         Ok(tensor)
     }
 
-    /// The instruction set in use: "sse2", "avx2", "avx512" or "neon".
+    /// The instruction set in use, such as "avx2" or "neon".
     pub fn isa(&self) -> &'static str {
         // SAFETY: the handle is live, and the string static.
-        unsafe { strings::from_static(sys::opt_isa(self.0)) }
+        unsafe { strings::from_static(sys::opt_isa(self.handle)) }
     }
 
     /// The handle, for calls to [`sys`]. It still belongs to `self`.
     pub fn as_mut_ptr(&mut self) -> *mut sys::opt_optimizer {
-        self.0
+        self.handle
     }
 }
 
@@ -95,13 +116,13 @@ impl Optimizer {
     #[inline]
     pub fn step(&mut self, params: &mut [f32], grads: &[f32]) -> Result<()> {
         let len = common_len(params, grads, "grads")?;
-        call!(opt_step(self.0, params.as_mut_ptr(), grads.as_ptr(), len))
+        call!(opt_step(self.handle, params.as_mut_ptr(), grads.as_ptr(), len))
     }
 
     /// Updates any model in place. A tensor with no gradient stands still.
     #[inline]
     pub fn step_tensors(&mut self, buffers: &mut [Buffers]) -> Result<()> {
-        call!(opt_step_tensors(self.0, buffers.as_ptr().cast(), buffers.len(), BUFFERS_SIZE))
+        call!(opt_step_tensors(self.handle, buffers.as_ptr().cast(), buffers.len(), BUFFERS_SIZE))
     }
 
     /// Begins or continues a step in parts, which has the bits of a whole one: measure each
@@ -119,28 +140,28 @@ impl Optimizer {
     /// # optstep::Result::Ok(())
     /// ```
     pub fn measure(&mut self, tensor: usize, grads: Grads) -> Result<()> {
-        call!(opt_measure(self.0, tensor, &grads.0, BUFFERS_SIZE))
+        call!(opt_measure(self.handle, tensor, &grads.0, BUFFERS_SIZE))
     }
 
     /// Updates one tensor, with the gradient that was measured.
     pub fn update(&mut self, tensor: usize, buffers: Buffers) -> Result<()> {
-        call!(opt_update(self.0, tensor, &buffers.0, BUFFERS_SIZE))
+        call!(opt_update(self.handle, tensor, &buffers.0, BUFFERS_SIZE))
     }
 
     /// Ends a step in parts, and advances the step count.
     pub fn finish(&mut self) -> Result<()> {
-        call!(opt_finish(self.0))
+        call!(opt_finish(self.handle))
     }
 
     /// Adds a micro-batch's gradient to a weighted mean. The next step takes the mean, and must
     /// be given [`Buffers::params`] alone. Needs the option `accumulate`.
     pub fn accumulate(&mut self, grads: &[Grads], weight: f64) -> Result<()> {
-        call!(opt_accumulate(self.0, grads.as_ptr().cast(), grads.len(), BUFFERS_SIZE, weight))
+        call!(opt_accumulate(self.handle, grads.as_ptr().cast(), grads.len(), BUFFERS_SIZE, weight))
     }
 
     /// Drops the accumulated gradient, and what has been measured.
     pub fn discard(&mut self) -> Result<()> {
-        call!(opt_discard(self.0))
+        call!(opt_discard(self.handle))
     }
 
     /// Writes to `out` the weights to evaluate or ship, of one tensor or of [`ALL_TENSORS`] back
@@ -153,7 +174,7 @@ impl Optimizer {
     ) -> Result<()> {
         let len = common_len(params, out, "out")?;
         let (params, out) = (params.as_ptr().cast(), out.as_mut_ptr().cast());
-        call!(opt_eval_tensor(self.0, tensor, params, out, T::TYPE as _, len))
+        call!(opt_eval_tensor(self.handle, tensor, params, out, T::TYPE as _, len))
     }
 }
 

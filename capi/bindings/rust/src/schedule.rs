@@ -82,18 +82,18 @@ impl Optimizer {
             })
             .collect();
         let (group, name, size) = (group.as_ptr(), name.as_ptr(), size_of::<sys::opt_segment>());
-        call!(opt_set_schedule(self.0, group, name, raw.as_ptr(), raw.len(), size, start))
+        call!(opt_set_schedule(self.handle, group, name, raw.as_ptr(), raw.len(), size, start))
     }
 
     /// An option times its schedule: the value that the next step will use.
     pub fn scheduled(&self, group: Option<&str>, name: &str) -> Result<f64> {
         let (group, name, mut value) = (Nullable::new(group)?, CString::new(name)?, 0.0);
-        call!(opt_get_scheduled(self.0, group.as_ptr(), name.as_ptr(), &mut value))?;
+        call!(opt_get_scheduled(self.handle, group.as_ptr(), name.as_ptr(), &mut value))?;
         Ok(value)
     }
 
     /// Sets the handle's step count, and so repositions every schedule.
     pub fn set_step(&mut self, step: u64) -> Result<()> {
-        call!(opt_set_step(self.0, step))
+        call!(opt_set_step(self.handle, step))
     }
 }

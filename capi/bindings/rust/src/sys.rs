@@ -5,7 +5,7 @@
 use std::ffi::{c_char, c_void};
 
 pub const OPT_VERSION_MAJOR: u32 = 1;
-pub const OPT_VERSION_MINOR: u32 = 0;
+pub const OPT_VERSION_MINOR: u32 = 1;
 pub const OPT_VERSION_PATCH: u32 = 0;
 
 pub const OPT_ALL_TENSORS: usize = usize::MAX;
@@ -36,6 +36,7 @@ pub const OPT_F32: opt_type = 0;
 pub const OPT_F64: opt_type = 1;
 pub const OPT_BF16: opt_type = 2;
 pub const OPT_F16: opt_type = 3;
+pub const OPT_OPAQUE: opt_type = 4;
 
 pub type opt_layout = i32;
 pub const OPT_ROW_MAJOR: opt_layout = 0;
@@ -43,6 +44,26 @@ pub const OPT_COLUMN_MAJOR: opt_layout = 1;
 
 pub const OPT_LOAD_STATE_ONLY: u32 = 1;
 pub const OPT_LOAD_MATCHING: u32 = 2;
+pub const OPT_LOAD_HANDLE_ONLY: u32 = 4;
+
+pub const OPT_GRADS_FULL_SIZE: u32 = 1;
+pub const OPT_STATE_LIKE_PARAMS: u32 = 1;
+
+pub type opt_owner = i32;
+pub const OPT_OF_TENSOR: opt_owner = 0;
+pub const OPT_OF_GROUP: opt_owner = 1;
+
+pub type opt_task = Option<unsafe extern "C" fn(data: *mut c_void, index: usize)>;
+pub type opt_parallel_for = Option<
+    unsafe extern "C" fn(context: *mut c_void, tasks: usize, task: opt_task, data: *mut c_void),
+>;
+pub type opt_callback = Option<
+    unsafe extern "C" fn(
+        opt: *mut opt_optimizer,
+        context: *mut c_void,
+        error: *mut opt_error,
+    ) -> opt_status,
+>;
 
 #[repr(C)]
 pub struct opt_optimizer {
@@ -101,6 +122,13 @@ pub struct opt_tensor {
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
+pub struct opt_state_buffer {
+    pub data: *mut c_void,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct opt_buffers {
     pub params: *mut c_void,
     pub param_count: usize,
@@ -110,6 +138,22 @@ pub struct opt_buffers {
     pub grad_type: opt_type,
     pub rows: *const i64,
     pub row_count: usize,
+    pub state: *const opt_state_buffer,
+    pub state_count: usize,
+    pub group_state: *const opt_state_buffer,
+    pub group_state_count: usize,
+    pub flags: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct opt_state_info {
+    pub name: *const c_char,
+    pub r#type: opt_type,
+    pub flags: u32,
+    pub rank: usize,
+    pub shape: [usize; 9],
+    pub bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -313,6 +357,93 @@ unsafe extern "C" {
     pub fn opt_sync_params(
         opt: *mut opt_optimizer,
         tensor: usize,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_set_parallel_for(
+        opt: *mut opt_optimizer,
+        run: opt_parallel_for,
+        context: *mut c_void,
+        threads: usize,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_builder_read_file(
+        builder: *mut opt_builder,
+        path: *const c_char,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_builder_read_memory(
+        builder: *mut opt_builder,
+        data: *const c_void,
+        length: usize,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_builder_tensor_at(
+        builder: *const opt_builder,
+        index: usize,
+        tensor: *mut opt_tensor,
+        struct_size: usize,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_state_layout(
+        opt: *const opt_optimizer,
+        tensor: usize,
+        owner: opt_owner,
+        index: usize,
+        info: *mut opt_state_info,
+        struct_size: usize,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_init_state(
+        opt: *const opt_optimizer,
+        tensor: usize,
+        buffers: *const opt_buffers,
+        struct_size: usize,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_with_state(
+        opt: *mut opt_optimizer,
+        tensor: usize,
+        buffers: *const opt_buffers,
+        count: usize,
+        struct_size: usize,
+        call: opt_callback,
+        context: *mut c_void,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_add_group(
+        opt: *mut opt_optimizer,
+        name: *const c_char,
+        rule: *const c_char,
+        options: *const opt_option,
+        option_count: usize,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_add_tensors(
+        opt: *mut opt_optimizer,
+        tensors: *const opt_tensor,
+        count: usize,
+        struct_size: usize,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_remove_tensors(
+        opt: *mut opt_optimizer,
+        tensors: *const usize,
+        count: usize,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_remove_group(
+        opt: *mut opt_optimizer,
+        name: *const c_char,
+        error: *mut opt_error,
+    ) -> opt_status;
+    pub fn opt_remap_rows(
+        opt: *mut opt_optimizer,
+        tensor: usize,
+        sources: *const i64,
+        row_count: usize,
+        before: *const opt_buffers,
+        after: *const opt_buffers,
+        struct_size: usize,
         error: *mut opt_error,
     ) -> opt_status;
     pub fn opt_set_note(

@@ -269,6 +269,71 @@ fn lists_options() -> Result<()> {
     assert!(optstep::handle_options().any(|option| option.name == "step" && option.read_only));
     assert_eq!(optstep::rule_options("none").count(), 0);
     let isa = Optimizer::new("sgd", 1, &[])?.isa();
-    assert!(["sse2", "avx2", "avx512", "neon"].contains(&isa));
+    assert!(["portable", "sse2", "avx2", "avx512", "neon"].contains(&isa));
+    Ok(())
+}
+
+#[test]
+fn debug_shows_what_an_optimizer_is() -> Result<()> {
+    let mut optimizer = two_groups(&[])?;
+    optimizer.set_step(7)?;
+    let (bytes, isa) = (optimizer.get("state_bytes")?, optimizer.isa());
+    let groups = r#"groups: {"first": "sgd", "second": "adam"}"#;
+    assert_eq!(
+        format!("{optimizer:?}"),
+        format!(
+            "Optimizer {{ {groups}, tensors: 2, step: 7, state_bytes: {bytes}, isa: {isa:?} }}"
+        )
+    );
+    Ok(())
+}
+
+#[test]
+fn selected_rows_are_read_from_a_whole_gradient() -> Result<()> {
+    let table = Tensor { max_sparse_rows: 2, ..Tensor::new::<f32>("table", &[3, 1]) };
+    let (mut optimizer, mut params) = (sgd(table)?, [0.0_f32; 3]);
+    let grads = Grads::selected(&[2, 0], &[2.0, f32::NAN, 4.0]);
+    optimizer.step_tensors(&mut [Buffers::with_grads(&mut params, grads)])?;
+    assert_eq!(params, [-1.0, 0.0, -2.0]);
+    let short = Grads::selected(&[2, 0], &[1.0_f32; 2]);
+    assert!(optimizer.step_tensors(&mut [Buffers::with_grads(&mut params, short)]).is_err());
+    Ok(())
+}
+
+#[test]
+fn tensors_and_groups_come_and_go() -> Result<()> {
+    let mut optimizer = two_groups(&[])?;
+    optimizer.step_tensors(&mut [Buffers::new(&mut [0.0; 3], &[1.0; 3])])?;
+    optimizer.add_group("third", "lion", &[("lr", 0.25)])?;
+    optimizer.add_tensors(&[Tensor::new::<f64>("c", &[2]), Tensor::new::<f64>("d", &[])])?;
+    assert!(optimizer.remove_group("first").is_err());
+    optimizer.remove_tensors(&[0, 2])?;
+    optimizer.remove_group("first")?;
+    assert_eq!((optimizer.find_tensor("b")?, optimizer.find_tensor("d")?), (0, 1));
+    assert_eq!((step_count(&optimizer, 0)?, step_count(&optimizer, 1)?), (1.0, 0.0));
+    assert_eq!(optimizer.group_get("third", "lr")?, 0.25);
+    assert!(
+        format!("{optimizer:?}").contains(r#"{"second": "adam", "third": "lion"}, tensors: 2"#)
+    );
+    Ok(())
+}
+
+#[test]
+fn a_checkpoint_describes_its_model() -> Result<()> {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("described.safetensors");
+    let table = Tensor {
+        group: Some("all"),
+        layout: Layout::ColumnMajor,
+        max_sparse_rows: 2,
+        ..Tensor::new::<f64>("table", &[2, 3])
+    };
+    sgd(table)?.save(&path, &[])?;
+    let (mut from_file, mut from_bytes) = (Builder::new()?, Builder::new()?);
+    from_file.read_file(&path)?;
+    from_bytes.read_bytes(&fs::read(&path).unwrap())?;
+    for builder in [from_file, from_bytes] {
+        assert_eq!(builder.tensors()?, [table]);
+        assert_eq!(builder.build(&[])?.load(&path, &mut [], LoadOptions::default())?, 1);
+    }
     Ok(())
 }

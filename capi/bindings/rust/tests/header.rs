@@ -5,7 +5,7 @@ use std::fs;
 
 use regex_lite::Regex;
 
-const HEADER: &str = include_str!("../../../../include/optstep/opt.h");
+const HEADER: &str = include_str!("../library/include/optstep/opt.h");
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?s){pattern}")).unwrap()
@@ -39,15 +39,25 @@ fn declaration(c: &str) -> String {
     format!("{name}: {rust}")
 }
 
+/// The name, and what follows it in Rust.
+fn function(head: &str, arguments: &str) -> (String, String) {
+    let head = declaration(head);
+    let (name, result) = head.split_once(": ").unwrap();
+    let arguments = arguments.split(',').filter(|&argument| argument != "void");
+    let arguments = arguments.map(declaration).collect::<Vec<_>>().join(",");
+    (name.into(), format!("({arguments}) -> {result}").replace("-> c_void", ""))
+}
+
 fn items_of_header() -> Vec<String> {
     let header = regex(r"/\*.*?\*/").replace_all(HEADER, "");
     let mut items = Vec::new();
     for [head, arguments] in matches(r"\nOPT_API ([^(]+)\((.*?)\);", &header) {
-        let head = declaration(head);
-        let (name, result) = head.split_once(": ").unwrap();
-        let arguments = arguments.split(',').filter(|&argument| argument != "void");
-        let arguments = arguments.map(declaration).collect::<Vec<_>>().join(",");
-        items.push(format!("pub fn {name}({arguments}) -> {result};").replace("-> c_void", ""));
+        let (name, signature) = function(head, arguments);
+        items.push(format!("pub fn {name}{signature};"));
+    }
+    for [result, name, arguments] in matches(r"typedef (\w+) \(\*(\w+)\)\((.*?)\);", &header) {
+        let (name, signature) = function(&format!("{result} {name}"), arguments);
+        items.push(format!("pub type {name} = Option<unsafe extern \"C\" fn{signature}>;"));
     }
     for [fields, name] in matches(r"typedef struct \{(.*?);\s*\} (\w+);", &header) {
         let fields = fields.split(';').map(declaration).collect::<Vec<_>>().join(", pub ");
@@ -77,7 +87,7 @@ fn items_of_header() -> Vec<String> {
 }
 
 fn without_formatting(item: &str) -> String {
-    regex(r"\s|r#|,\s*([)}])").replace_all(item, "$1").into()
+    regex(r"\s|r#|,\s*([)}>])").replace_all(item, "$1").into()
 }
 
 #[test]
@@ -108,10 +118,12 @@ fn the_safe_layer_uses_every_name_but_the_shorthands() {
         "OPT_VERSION_MINOR",
         "OPT_VERSION_PATCH",
         // Types that are inferred.
+        "opt_callback",
         "opt_layout",
+        "opt_owner",
+        "opt_parallel_for",
         "opt_option_info",
         "opt_rule_info",
-        "opt_type",
         // Special cases of functions that are used.
         "opt_eval_params",
         "opt_load",
