@@ -2,7 +2,8 @@
 
 use candle_core::{DType, Device, Module, Result, Tensor, bail};
 use candle_nn::{Optimizer, VarBuilder, VarMap, linear, loss, seq};
-use optstep_candle::{Config, Optstep};
+use optstep::Segment;
+use optstep_candle::{Group, Optstep, named_vars};
 
 fn main() -> Result<()> {
     let x = Tensor::arange_step(-3.0_f32, 3.0, 0.125, &Device::Cpu)?.unsqueeze(1)?;
@@ -16,12 +17,13 @@ fn main() -> Result<()> {
         builder.pp("output"),
     )?);
 
-    let config = Config {
-        rule: "adamw",
-        rule_options: vec![("lr", 0.02)],
-        handle_options: vec![("clip_norm", 1.0)],
-    };
-    let mut optimizer = Optstep::new(vars.all_vars(), config)?;
+    let (weights, biases) = named_vars(&vars).into_iter().partition(|(_, var)| var.rank() == 2);
+    let groups = [
+        Group { name: "weights", rule: "adamw", options: &[("lr", 0.03)], vars: weights },
+        Group { name: "biases", rule: "adam", options: &[("lr", 0.03)], vars: biases },
+    ];
+    let mut optimizer = Optstep::with_groups(&groups, &[("clip_norm", 1.0)])?;
+    optimizer.set_schedule(None, "lr", &[Segment::new("cosine", 500, 1.0, 0.1)])?;
 
     let mut error = f32::NAN;
     for step in 0..=500 {
