@@ -4,7 +4,7 @@
 using Optstep
 using Printf: @sprintf
 
-const ROUNDS = 21
+include("timing.jl")
 
 function broadcast_adamw(p, g; lr=1.0f-3, β1=0.9f0, β2=0.999f0, ϵ=1.0f-8, decay=1.0f-2)
     m, v, powers = zero(p), zero(p), Ref((1.0, 1.0))
@@ -17,19 +17,6 @@ function broadcast_adamw(p, g; lr=1.0f-3, β1=0.9f0, β2=0.999f0, ϵ=1.0f-8, dec
     end
 end
 
-function nanoseconds(f::F, calls) where {F}
-    # The last contender has displaced our data from the caches.
-    warm = time_ns() + 15_000_000
-    while time_ns() < warm
-        f()
-    end
-    start = time_ns()
-    for _ in 1:calls
-        f()
-    end
-    return (time_ns() - start) / calls
-end
-
 function row(n, label; options...)
     p, g = ones(Float32, n), rand(Float32, n) .+ 0.5f0
     opt = Optimizer(:adamw, p; options...)
@@ -38,10 +25,10 @@ function row(n, label; options...)
         () -> step!(opt, p, g),
         broadcast_adamw(copy(p), g),
     )
-    rounds = [map(f -> nanoseconds(f, 10^7 ÷ (n + 500)), contenders) for _ in 1:ROUNDS]
-    median(f) = sort(map(f, rounds))[cld(ROUNDS, 2)]
+    rounds = race(contenders, 10^7 ÷ (n + 500))
+    columns = (t -> t[1], t -> t[2], t -> t[2] - t[1], t -> t[3], t -> t[3] / t[2])
     return @sprintf("| %d | %s | %.0f | %.0f | %+.0f | %.0f | %.1fx |", n, label,
-        median(t -> t[1]), median(t -> t[2]), median(t -> t[2] - t[1]), median(t -> t[3]), median(t -> t[3] / t[2]))
+        map(column -> median(column, rounds), columns)...)
 end
 
 println("| Elements | Options | C, ns | Julia, ns | Julia - C | broadcast, ns | broadcast / Julia |")

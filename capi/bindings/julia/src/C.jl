@@ -5,8 +5,14 @@ using Libdl
 
 include("library.jl")
 
+liboptstep::String = LIBRARY_FILE
+
+function __init__()
+    global liboptstep = find_library()
+end
+
 const OPT_VERSION_MAJOR = 1
-const OPT_VERSION_MINOR = 0
+const OPT_VERSION_MINOR = 1
 const OPT_VERSION_PATCH = 0
 
 const OPT_ALL_TENSORS = typemax(Csize_t)
@@ -37,6 +43,7 @@ const OPT_F32 = 0
 const OPT_F64 = 1
 const OPT_BF16 = 2
 const OPT_F16 = 3
+const OPT_OPAQUE = 4
 
 const opt_layout = Int32
 const OPT_ROW_MAJOR = 0
@@ -44,6 +51,18 @@ const OPT_COLUMN_MAJOR = 1
 
 const OPT_LOAD_STATE_ONLY = 1
 const OPT_LOAD_MATCHING = 2
+const OPT_LOAD_HANDLE_ONLY = 4
+
+const OPT_GRADS_FULL_SIZE = 1
+const OPT_STATE_LIKE_PARAMS = 1
+
+const opt_owner = Int32
+const OPT_OF_TENSOR = 0
+const OPT_OF_GROUP = 1
+
+const opt_task = Ptr{Cvoid}
+const opt_parallel_for = Ptr{Cvoid}
+const opt_callback = Ptr{Cvoid}
 
 abstract type opt_optimizer end
 abstract type opt_builder end
@@ -83,6 +102,11 @@ struct opt_tensor
     max_sparse_rows::Csize_t
 end
 
+struct opt_state_buffer
+    data::Ptr{Cvoid}
+    bytes::Csize_t
+end
+
 struct opt_buffers
     params::Ptr{Cvoid}
     param_count::Csize_t
@@ -92,6 +116,20 @@ struct opt_buffers
     grad_type::opt_type
     rows::Ptr{Int64}
     row_count::Csize_t
+    state::Ptr{opt_state_buffer}
+    state_count::Csize_t
+    group_state::Ptr{opt_state_buffer}
+    group_state_count::Csize_t
+    flags::UInt64
+end
+
+struct opt_state_info
+    name::Cstring
+    type::opt_type
+    flags::UInt32
+    rank::Csize_t
+    shape::NTuple{9,Csize_t}
+    bytes::Csize_t
 end
 
 struct opt_segment
@@ -166,6 +204,31 @@ const SIGNATURES = quote
         type::opt_type, n::Csize_t, error::Ptr{opt_error})::opt_status
     opt_reset_tensor(opt::Ptr{opt_optimizer}, tensor::Csize_t, error::Ptr{opt_error})::opt_status
     opt_sync_params(opt::Ptr{opt_optimizer}, tensor::Csize_t, error::Ptr{opt_error})::opt_status
+    opt_set_parallel_for(opt::Ptr{opt_optimizer}, run::opt_parallel_for, context::Ptr{Cvoid},
+        threads::Csize_t, error::Ptr{opt_error})::opt_status
+    opt_builder_read_file(builder::Ptr{opt_builder}, path::Cstring,
+        error::Ptr{opt_error})::opt_status
+    opt_builder_read_memory(builder::Ptr{opt_builder}, data::Ptr{Cvoid}, length::Csize_t,
+        error::Ptr{opt_error})::opt_status
+    opt_builder_tensor_at(builder::Ptr{opt_builder}, index::Csize_t, tensor::Ptr{opt_tensor},
+        struct_size::Csize_t, error::Ptr{opt_error})::opt_status
+    opt_state_layout(opt::Ptr{opt_optimizer}, tensor::Csize_t, owner::opt_owner, index::Csize_t,
+        info::Ptr{opt_state_info}, struct_size::Csize_t, error::Ptr{opt_error})::opt_status
+    opt_init_state(opt::Ptr{opt_optimizer}, tensor::Csize_t, buffers::Ptr{opt_buffers},
+        struct_size::Csize_t, error::Ptr{opt_error})::opt_status
+    opt_with_state(opt::Ptr{opt_optimizer}, tensor::Csize_t, buffers::Ptr{opt_buffers},
+        count::Csize_t, struct_size::Csize_t, call::opt_callback, context::Ptr{Cvoid},
+        error::Ptr{opt_error})::opt_status
+    opt_add_group(opt::Ptr{opt_optimizer}, name::Cstring, rule::Cstring, options::Ptr{opt_option},
+        option_count::Csize_t, error::Ptr{opt_error})::opt_status
+    opt_add_tensors(opt::Ptr{opt_optimizer}, tensors::Ptr{opt_tensor}, count::Csize_t,
+        struct_size::Csize_t, error::Ptr{opt_error})::opt_status
+    opt_remove_tensors(opt::Ptr{opt_optimizer}, tensors::Ptr{Csize_t}, count::Csize_t,
+        error::Ptr{opt_error})::opt_status
+    opt_remove_group(opt::Ptr{opt_optimizer}, name::Cstring, error::Ptr{opt_error})::opt_status
+    opt_remap_rows(opt::Ptr{opt_optimizer}, tensor::Csize_t, sources::Ptr{Int64},
+        row_count::Csize_t, before::Ptr{opt_buffers}, after::Ptr{opt_buffers}, struct_size::Csize_t,
+        error::Ptr{opt_error})::opt_status
     opt_set_note(opt::Ptr{opt_optimizer}, key::Cstring, value::Cstring,
         error::Ptr{opt_error})::opt_status
     opt_get_note(opt::Ptr{opt_optimizer}, key::Cstring, out::Ptr{UInt8}, capacity::Csize_t,

@@ -26,25 +26,73 @@ end
 
 Group(name::Name, rule::Name; options...) = Group(Returns(true), name, rule; options...)
 
-function c_options(options)
-    for (name, value) in options
-        value isa Real || throw(ArgumentError("$name is $(repr(value)), not a number or a Bool"))
+number_of(name, value) = value isa Real ? Float64(value) :
+                         throw(ArgumentError("$name is $(repr(value)), not a number or a Bool"))
+
+c_options(options) =
+    C.opt_option[C.opt_option(permanent(name), number_of(name, value)) for (name, value) in options]
+
+"A tensor as the library is told of it."
+struct Description
+    name::String
+    group::String
+    size::Vector{Int}
+    param_type::Type
+    grad_type::Type
+    max_sparse_columns::Int
+end
+
+function Description(groups, name, @nospecialize(array))
+    index = findfirst(group -> group.select(name, array), groups)
+    index === nothing && throw(ArgumentError("no group selects \"$name\""))
+    group, T = groups[index], eltype(array)
+    G = group.grad_type === nothing ? T :
+        T <: Complex ? Complex{real(group.grad_type)} : group.grad_type
+    return Description(name, group.name, real_size(array), T, G, group.max_sparse_columns)
+end
+
+Tensor((; name, size, grad_type, max_sparse_columns)::Description) = Tensor(name, size,
+    type_code(grad_type), grad_type[], sizehint!(Int64[], max_sparse_columns), false)
+
+"The result points into `tensor`, so preserve it."
+c_tensor(tensor::Description) = C.opt_tensor(permanent(tensor.name), permanent(tensor.group),
+    pointer(tensor.size), length(tensor.size), type_code(tensor.param_type),
+    type_code(tensor.grad_type), C.OPT_COLUMN_MAJOR, tensor.max_sparse_columns)
+
+function with_builder(f)
+    builder = receive(Ptr{C.opt_builder}, C.opt_builder_create)
+    try
+        return f(builder)
+    finally
+        C.opt_builder_destroy(builder)
     end
-    return C.opt_option[C.opt_option(permanent(name), value) for (name, value) in options]
+end
+
+function add_tensor(builder, tensor::Description)
+    GC.@preserve tensor check(C.opt_builder_add_tensor, builder, Ref(c_tensor(tensor)),
+        sizeof(C.opt_tensor))
+    return tensor
+end
+
+function build(builder, options)
+    list = c_options(options)
+    return receive(Ptr{C.opt_optimizer}, C.opt_builder_build, builder, list, length(list))
 end
 
 """
     Optimizer(rule, params; options...)
     Optimizer(groups::Vector{Group}, params; options...)
 
-An optimizer for `params`: an array, or a tree of tuples, named tuples, structs and vectors with
-arrays as its leaves. Arrays of integers, and all that is not an array, are left alone. Arrays that
-share their memory are one tensor, with the sum of their gradients.
+An optimizer for `params`: an array, or a tree of tuples, named tuples, structs, vectors and `Dict`s
+with arrays as its leaves. Arrays of integers, all that is not an array, and fields that
+`Optimisers.trainable` omits are left alone. Arrays that share their memory are one tensor, with
+the sum of their gradients.
 
 The first form takes the keywords of a [`Group`](@ref) beside the [`options`](@ref) of the
 optimizer as a whole. Read and set options by indexing: `opt[:lr]`, or `opt[group, :lr]`.
 
 One task may use an optimizer at a time. `close(opt)` frees its state ahead of the finalizer.
+`deepcopy` and `serialize` carry all of it.
 
 ```julia
 opt = Optimizer(:adamw, model; lr=1e-3, clip_norm=1)
@@ -55,23 +103,42 @@ opt = Optimizer([matrices, Group(:rest, :adamw; weight_decay=0)], model; clip_no
 """
 mutable struct Optimizer
     handle::Ptr{C.opt_optimizer}
-    const groups::Vector{Group}
-    const model::Model
+    groups::Vector{Group}
+    model::Model
+    uses_julia_threads::Bool
+    ballast::Vector{UInt8} # see weigh!
+end
 
-    function Optimizer(groups::AbstractVector{Group}, @nospecialize(params); options...)
-        builder = receive(Ptr{C.opt_builder}, C.opt_builder_create)
-        try
-            for group in groups
-                list = c_options(group.options)
-                check(C.opt_builder_add_group, builder, group.name, group.rule, list, length(list))
-            end
-            model, list = add_tensors(builder, groups, params), c_options(options)
-            handle = receive(Ptr{C.opt_optimizer}, C.opt_builder_build, builder, list, length(list))
-            return finalizer(close, new(handle, collect(groups), model))
-        finally
-            C.opt_builder_destroy(builder)
+const NO_BALLAST = UInt8[]
+
+closed_optimizer() = finalizer(close, Optimizer(C_NULL, Group[], Model(), false, NO_BALLAST))
+
+"""
+Let the collector see the library's memory, through an array of that size. It is never touched, so
+it takes addresses but no pages.
+"""
+function weigh!(opt::Optimizer)
+    bytes = Int(opt[:state_bytes])
+    bytes == length(opt.ballast) || (opt.ballast = Vector{UInt8}(undef, bytes))
+    return opt
+end
+
+function Optimizer(groups::AbstractVector{Group}, @nospecialize(params); options...)
+    haskey(options, :external_state) && throw(ArgumentError(
+        "an Optimizer owns its state; for state in Julia's arrays, use Optstep.rule"))
+    opt = closed_optimizer()
+    opt.groups = collect(groups)
+    opt.handle = with_builder() do builder
+        for group in groups
+            list = c_options(group.options)
+            check(C.opt_builder_add_group, builder, group.name, group.rule, list, length(list))
         end
+        opt.model = read_model(params) do name, array
+            Tensor(add_tensor(builder, Description(groups, name, array)))
+        end
+        build(builder, options)
     end
+    return weigh!(opt)
 end
 
 function Optimizer(rule::Name, @nospecialize(params); keywords...)
@@ -81,43 +148,9 @@ function Optimizer(rule::Name, @nospecialize(params); keywords...)
     return Optimizer([group], params; Iterators.filter(of_handle, keywords)...)
 end
 
-function add_tensors(builder, groups, params)
-    model, by_memory = Model(), Dict{Any,Int}()
-    walk(params, nothing, "") do array, _, path
-        eltype(array) <: Integer && return
-        name = isempty(path) ? "params" : path
-        is_updatable(array) || refuse(name, array)
-        memory = isempty(array) ? name : (pointer(array), length(array), eltype(array))
-        if haskey(by_memory, memory)
-            model.tensors[by_memory[memory]].tied = true
-        else
-            push!(model.tensors, add_tensor(builder, groups, name, array))
-            push!(model.buffers, NO_BUFFERS)
-            by_memory[memory] = length(model.tensors)
-        end
-        push!(model.leaves, by_memory[memory])
-    end
-    isempty(model.tensors) && throw(ArgumentError("a $(summary(params)) holds no array of floats"))
-    return model
-end
-
-function add_tensor(builder, groups, name, @nospecialize(array))
-    index = findfirst(group -> group.select(name, array), groups)
-    index === nothing && throw(ArgumentError("no group selects \"$name\""))
-    group, shape = groups[index], collect(Int, size(array))
-    G = something(group.grad_type, eltype(array))
-    GC.@preserve shape begin
-        tensor = C.opt_tensor(permanent(name), permanent(group.name), pointer(shape), length(shape),
-            type_code(eltype(array)), type_code(G), C.OPT_COLUMN_MAJOR, group.max_sparse_columns)
-        check(C.opt_builder_add_tensor, builder, Ref(tensor), sizeof(tensor))
-    end
-    rows = sizehint!(Int64[], group.max_sparse_columns)
-    return Tensor(name, shape, type_code(G), G[], rows, false)
-end
-
 function Base.close(opt::Optimizer)
     C.opt_destroy(opt.handle)
-    opt.handle = C_NULL
+    opt.handle, opt.ballast = C_NULL, NO_BALLAST
     return nothing
 end
 
@@ -126,9 +159,6 @@ Base.isopen(opt::Optimizer) = opt.handle != C_NULL
 # Passing `opt` itself to C, and not its handle, keeps the finalizer away during the call.
 Base.unsafe_convert(::Type{Ptr{C.opt_optimizer}}, opt::Optimizer) =
     isopen(opt) ? opt.handle : throw(ArgumentError("the optimizer is closed"))
-
-Base.deepcopy_internal(::Optimizer, ::IdDict) =
-    throw(ArgumentError("to copy an Optimizer, make another and load! what this one saves"))
 
 Base.getindex(opt::Optimizer, name::Name) = receive(Float64, C.opt_get, opt, name)
 Base.getindex(opt::Optimizer, group::Name, name::Name) =
@@ -147,7 +177,7 @@ function number(opt::Optimizer, index::Integer)
     return Int(index) - 1
 end
 
-"The instruction set in use: `:sse2`, `:avx2`, `:avx512` or `:neon`."
+"The instruction set in use, such as `:avx2` or `:neon`."
 instruction_set(opt::Optimizer) = Symbol(unsafe_string(C.opt_isa(opt)))
 
 function Base.show(io::IO, opt::Optimizer)

@@ -1,73 +1,170 @@
-"""
-    walk(visit, node, grad, path)
+"A position in a model. A walk moves from place to place, and so needs to make no names."
+mutable struct Place
+    const name::String
+    const children::Dict{Union{Symbol,Int},Place}
+    tensor::Int # 0 if the optimizer has none here
+end
 
-Call `visit(array, its_grad, its_path)` on each array of numbers in the tree `node`, in order.
-`grad` is a tree of the same shape, with `nothing` for any part. `path` is the name of the root,
-or `nothing` to make no names.
+Place(name="") = Place(name, Dict(), 0)
+
+name_of(place::Place) = isempty(place.name) ? "params" : place.name
+
+@noinline child(place::Place, key::Union{Symbol,Int}) = get!(place.children, key) do
+    Place(isempty(place.name) ? string(key) : "$(place.name).$key")
+end
+child(place::Place, key) = child(place, Symbol(key))
+
+"The memory of a walk, which is kept so that the next one allocates nothing."
+mutable struct Trail
+    const ancestors::Vector{Any} # the mutable nodes above the present one
+    const temporaries::Vector{Any} # made during the walk, and kept while the library points into them
+end
+
+Trail() = Trail([], [])
+
+keep(trail::Trail, value) = (push!(trail.temporaries, value); value)
+
+# The extensions add methods to these three.
+
+"A gradient in the forms that `walk` knows."
+@inline plain(::Trail, grad) = grad
+
+"The fields of a struct that are trained, as a `NamedTuple`, or `nothing` for all of them."
+@inline trainable(node, _) = nothing
+
+"The named parts of an array that has them, or `nothing`."
+@inline parts(array) = nothing
+
+"A gradient whose absent fields are zero."
+struct Partial{T<:NamedTuple}
+    fields::T
+end
+
+"""
+    walk(visit, node, grad, place, trail)
+
+Call `visit(array, its_grad, its_place)` on each trainable array of numbers in the tree `node`.
+`grad` is a tree of the same shape, with `nothing` for any part.
 
 The code for a tree is unrolled from its type. Plain recursion would meet the compiler's limits on
 inference in a deep model, and then allocate.
 """
-@generated walk(visit, node, grad, path) = :($(unroll(node, ())); nothing)
+@generated walk(visit, node, grad, place, trail) = :($(unroll(node, ())); nothing)
 
 const Opaque = Union{Number,AbstractString,Symbol,Type,Module,AbstractRNG}
 
 # The code that walks a node of type `T`, or `nothing` if it can hold no array.
-function unroll(T, ancestors)
+function unroll(T, outer_types)
     T <: Opaque && return nothing
-    (!isconcretetype(T) || T in ancestors) && return :(walk(visit, node, grad, path))
-    T <: Union{Adjoint{<:Real},Transpose{<:Real}} &&
-        return :(walk(visit, parent(node), parent_grad(node, grad), path))
-    T <: AbstractArray{<:Number} && return :(visit(node, grad, path))
-    T <: AbstractDict &&
-        return :(throw(ArgumentError("a Dict has no fixed order: use a NamedTuple for a model")))
+    (!isconcretetype(T) || T in outer_types) && return :(walk(visit, node, grad, place, trail))
+    T <: Union{Adjoint{<:Number},Transpose{<:Number}} &&
+        return :(walk(visit, parent(node), parent_grad(node, plain(trail, grad)), place, trail))
+    T <: AbstractArray{<:Number} && return :(walk_array(visit, node, plain(trail, grad), place, trail))
 
-    function descend(child, type, key)
-        body = unroll(type, (ancestors..., T))
-        body === nothing && return nothing
-        return :(let node = $child, grad = branch(grad, $key), path = extend(path, $key)
-            $body
-        end)
+    inner(type) = unroll(type, (outer_types..., T))
+    body = T <: AbstractDict ? unroll_dict(inner(valtype(T))) :
+           T <: AbstractArray ? unroll_array(inner(eltype(T))) : unroll_fields(T, inner)
+    body === nothing && return nothing
+    if ismutabletype(T) # as one node of any cycle is
+        body = :(enter!(trail, node, grad, place) && ($body; pop!(trail.ancestors)))
     end
-    if T <: AbstractArray
-        body = descend(:element, eltype(T), :index)
-        body === nothing && return nothing
-        return :(match_length(node, grad); for (index, element) in enumerate(node)
-            $body
-        end)
-    end
-    fields = map(fieldnames(T), fieldtypes(T)) do name, type
-        body = descend(:(getfield(node, $(QuoteNode(name)))), type, T <: Tuple ? name : Val(name))
-        body === nothing ? nothing : :(isdefined(node, $(QuoteNode(name))) && $body)
-    end
-    all(isnothing, fields) && return nothing
-    match = T <: Tuple ? :(match_length(node, grad)) : :(match_fields(node, grad))
-    return Expr(:block, match, fields...)
+    return :(let grad = plain(trail, grad); $body end)
 end
 
-extend(::Nothing, key) = nothing
-extend(path::String, key) = isempty(path) ? string(key) : "$path.$key"
-extend(path::String, ::Val{name}) where {name} = extend(path, name)
+descend(body, node, key, grad_key=key) =
+    :(let node = $node, grad = branch(grad, $grad_key), place = child(place, $key); $body end)
 
-# A field that the gradient lacks is `missing`: an error, but only if an array lies below it.
+unroll_dict(body) = body === nothing ? nothing : quote
+    match_keys(node, grad)
+    for key in sort!(collect(keys(node)); by=string)
+        $(descend(body, :(node[key]), :key, :(Some(key))))
+    end
+end
+
+unroll_array(body) = body === nothing ? nothing : quote
+    match_length(node, grad)
+    for (index, position) in enumerate(eachindex(node))
+        isassigned(node, position) && $(descend(body, :(node[position]), :index))
+    end
+end
+
+function unroll_fields(T, inner)
+    fields = map(fieldnames(T), fieldtypes(T)) do name, type
+        body, key = inner(type), QuoteNode(name)
+        body === nothing && return nothing
+        T <: Tuple && return descend(body, :(node[$name]), name)
+        T <: NamedTuple && return descend(body, :(node.$name), key, Val(name))
+        # This case is rare, and without the barrier each subtree would be compiled twice.
+        part = :(Base.inferencebarrier(keep(trail, trained.$name)))
+        other = descend(:(walk(visit, node, grad, place, trail)), part, key, Val(name))
+        return quote
+            if !isdefined(node, $key) || (trained !== nothing && !haskey(trained, $key))
+            elseif trained === nothing || trained.$name === getfield(node, $key)
+                $(descend(body, :(getfield(node, $key)), key, Val(name)))
+            else # `trainable` has picked out a part of the field
+                $other
+            end
+        end
+    end
+    all(isnothing, fields) && return nothing
+    T <: Tuple && return :(match_length(node, grad); $(fields...))
+    T <: NamedTuple && return :(match_fields(node, grad); $(fields...))
+    return :(let trained = trainable(node, Val(:extended)); match_fields(node, grad); $(fields...) end)
+end
+
+@inline function walk_array(visit::V, array, grad, place, trail) where {V}
+    named = parts(array)
+    named === nothing && return visit(array, grad, place)
+    if grad isa AbstractArray && parts(grad) === nothing
+        size(grad) == size(array) || mismatch(array, grad)
+        grad = keep(trail, copyto!(similar(array, eltype(grad)), grad))
+    end
+    return walk(visit, named, grad isa AbstractArray ? parts(grad) : grad, place, trail)
+end
+
+"Whether to walk a mutable node: not if it is a reference back to one that holds it."
+function enter!(trail::Trail, node, grad, place)
+    for ancestor in trail.ancestors
+        ancestor === node || continue
+        # A gradient of the model's own type has the same cycle.
+        grad isa Union{NoTree,typeof(node)} && return false
+        throw(ArgumentError("\"$(place.name)\" refers back to what holds it, so its gradient " *
+            "must be nothing"))
+    end
+    push!(trail.ancestors, node)
+    return true
+end
+
+# A field that the gradient lacks is `missing`: an error, but only if a tensor lies below it.
 const NoTree = Union{Nothing,Missing}
 
 @inline branch(grad, index::Int) = grad isa NoTree ? grad : grad[begin+index-1]
+@inline branch(grad, key::Some) = grad isa NoTree ? grad : get(grad, something(key), nothing)
+@inline branch(grad::Partial, ::Val{name}) where {name} = get(grad.fields, name, nothing)
 @inline branch(grad, ::Val{name}) where {name} =
-    grad isa NoTree ? grad : hasfield(typeof(grad), name) ? getfield(grad, name) : missing
+    grad isa NoTree ? grad :
+    hasfield(typeof(grad), name) && isdefined(grad, name) ? getfield(grad, name) : missing
 
 function parent_grad(transposed, grad)
     grad isa NoTree && return grad
+    grad isa Union{Partial,NamedTuple} && return branch(grad, Val(:parent))
     grad isa AbstractMatrix && size(grad) == size(transposed) || mismatch(transposed, grad)
-    return parent(transposed) isa AbstractVector ? view(grad, 1, :) : transpose(grad)
+    flipped = transposed isa Adjoint ? adjoint(grad) : transpose(grad)
+    return parent(transposed) isa AbstractVector ? vec(flipped) : flipped
 end
 
 @inline match_length(node, grad) =
     grad isa NoTree || (grad isa Union{Tuple,AbstractArray} && length(grad) == length(node)) ||
     mismatch(node, grad)
 
-@generated match_fields(node, grad) =
-    grad <: NoTree || fieldnames(grad) ⊆ fieldnames(node) ? nothing : :(mismatch(node, grad))
+match_keys(node, grad) =
+    grad isa NoTree || (grad isa AbstractDict && keys(grad) ⊆ keys(node)) || mismatch(node, grad)
+
+@inline match_fields(node, grad::Partial) = match_fields(node, grad.fields)
+@generated function match_fields(node, grad)
+    matches = !(grad <: Union{Number,AbstractArray}) && fieldnames(grad) ⊆ fieldnames(node)
+    return matches ? nothing : :(mismatch(node, grad))
+end
 
 @noinline mismatch(node, grad) = throw(ArgumentError(
     "the parameters have $(outline(node)) where the gradient has $(outline(grad))"))
@@ -76,3 +173,4 @@ outline(node) = "the fields $(fieldnames(typeof(node)))"
 outline(node::Number) = "a number"
 outline(node::Tuple) = "a tuple of $(length(node))"
 outline(node::AbstractArray) = "a $(summary(node))"
+outline(node::AbstractDict) = "the keys $(collect(keys(node)))"

@@ -21,7 +21,12 @@ end
 
 @testset "$name, as listed" for (; name) in Optstep.rules()
     params = ones(Float32, 2, 3)
-    @test all(<(1), step!(Optimizer(name, params), params, ones(Float32, 2, 3)))
+    opt = Optimizer(name, params)
+    for _ in 1:3 # some rules only look at the first gradient
+        name === :lbfgs && (opt[:loss] = sum(abs2, params) / 2)
+        step!(opt, params, copy(params))
+    end
+    @test sum(params) < 6
 end
 
 @testset "errors" begin
@@ -49,10 +54,10 @@ end
     opt, model, grads = two_groups()
     isa = Optstep.instruction_set(opt)
     @test repr(opt) == "Optimizer(sgd + adam, 4 parameters in 2 tensors, step 0, $isa)"
-    @test_throws ArgumentError deepcopy(opt)
     finalize(opt)
     @test repr(opt) == "Optimizer(closed)"
     @test_throws "closed" step!(opt, model, grads)
+    @test !isopen(deepcopy(opt))
     close(opt)
 end
 
@@ -122,4 +127,82 @@ end
     @test error_kind(() -> Optstep.load!(smaller, path; state_only=true)) === :mismatch
     @test Optstep.load!(smaller, path; state_only=true, matching=true) == 1
     @test smaller[:lr] == 2
+end
+
+@testset "a checkpoint is described, and its handle loaded alone" begin
+    opt, = two_groups()
+    opt[:lr] = 0.125
+    path = tempname()
+    Optstep.save(opt, path)
+    expected = [(name="a", group="first", size=(2,), type=:Float64),
+        (name="b", group="second", size=(2, 1), type=:Float64)]
+    @test Optstep.describe(path) == open(Optstep.describe, path) == expected
+    other, = two_groups()
+    @test Optstep.load!(other, path; handle_only=true) == 0
+    @test other[:lr] == 0.125
+end
+
+@testset "$copier carries an optimizer" for copier in (deepcopy, reserialize)
+    opt, model, grads = two_groups(; clip_norm=1, ema_decay=0.5, check_finite=false, accumulate=true)
+    Optstep.schedule!(opt, :lr, Segment(:linear, 4))
+    Optstep.accumulate!(opt, step!(opt, model, grads), grads)
+    copied, same, copied_model = copier((opt, opt, model))
+    @test copied === same && copied.handle != opt.handle
+    @test copied[:check_finite] == 0
+    @test step!(copied, copied_model) == step!(opt, model)
+    @test Optstep.eval_params(copied, copied_model) == Optstep.eval_params(opt, model)
+end
+
+@testset "the collector sees the state" begin
+    params = zeros(Float32, 2^22)
+    @test Base.summarysize(Optimizer(:adam, params)) > 2sizeof(params)
+    GC.gc()
+    dropped = [WeakRef(Optimizer(:adam, params)) for _ in 1:30]
+    @test count(ref -> ref.value !== nothing && isopen(ref.value), dropped) < 20
+end
+
+@testset "tensors and groups come and go" begin
+    opt, model, grads = two_groups()
+    step!(opt, model, grads)
+    Optstep.add_group!(opt, Group((name, _) -> name == "c", :third, :sgd; lr=2))
+    model = (c=ones(1), b=model.b)
+    Optstep.remove_group!(Optstep.set_model!(opt, model), :first)
+    @test Optstep.tensors(opt) == ["b", "c"]
+    @test step!(opt, model, (b=grads.b, c=[1.0])).c == [-1]
+    @test [Optstep.state(opt, name).step for name in ("b", "c")] == [2, 1]
+    @test_throws "remap_columns!" Optstep.set_model!(opt, (c=ones(2), d=ones(1)))
+    @test Optstep.tensors(opt) == ["b", "c"]
+end
+
+@testset "columns are remapped" begin
+    table = zeros(1, 2)
+    opt = Optimizer(:adam, table; beta1=0.5)
+    step!(opt, table, [2.0 4.0])
+    grown = [table[:, [2, 2]] 0]
+    @test_throws "a source is 3" Optstep.remap_columns!(opt, 1, grown, [2, 3, 0])
+    @test_throws DimensionMismatch Optstep.remap_columns!(opt, 1, grown, [2, 0])
+    Optstep.remap_columns!(opt, 1, grown, [2, 2, 0])
+    @test Optstep.state(opt, 1).exp_avg == [2 2 0]
+    @test step!(opt, grown, ones(1, 3))[3] < 0
+end
+
+@testset "Julia's threads give the same bits" begin
+    grad = sin.(1.0f0:2^20)
+    train(opt) = foldl((params, _) -> step!(opt, params, grad), 1:3; init=one.(grad))
+    adamw() = Optimizer(:adamw, grad; clip_norm=1)
+    @test train(Optstep.use_julia_threads!(adamw())) == train(adamw())
+    @test fetch(Threads.@spawn train(Optstep.use_julia_threads!(adamw()))) == train(adamw())
+end
+
+@testset "a rule's own arrays give the bits of an Optimizer: $name" for (name, options) in
+    (:adamw => (state_bits=8, ema_decay=0.5), :schedule_free_sgd => (lr=0.1,))
+
+    rule, params, expected = Optstep.ArrayRule(name, pairs(options)), ones(Float32, 9, 40), ones(Float32, 9, 40)
+    state, opt = Optstep.new_state(rule, params), Optimizer(name, expected; options...)
+    for step in 1:3
+        grad = reshape(sin.(step .* (1.0f0:360)), 9, 40)
+        @test Optstep.step_array!(rule, state, params, grad) == step!(opt, expected, grad)
+        rule, state = reserialize((rule, state))
+    end
+    @test Optstep.eval_array!(rule, state, params) == Optstep.eval_params(opt, expected)
 end

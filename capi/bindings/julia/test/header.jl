@@ -30,6 +30,9 @@ function test_header(header)
         fields = [(field, C.eval(type)) for (field, type) in declaration.(split(body, ';'))]
         @test collect(zip(fieldnames(T), fieldtypes(T))) == fields
     end
+    for (name,) in eachmatch(r"typedef \w+ \(\*(\w+)\)", header)
+        @test getglobal(C, Symbol(name)) === Ptr{Cvoid}
+    end
     for (base, name) in eachmatch(r"typedef (\w+) (\w+);", header)
         @test getglobal(C, Symbol(name)) === eval(C_TYPES[base])
     end
@@ -55,4 +58,4 @@ else
     @test_skip "needs a checkout of optstep"
 end
 
-@test isempty(Docs.undocumented_names(Optstep))
+VERSION >= v"1.11" && @test isempty(Docs.undocumented_names(Optstep))

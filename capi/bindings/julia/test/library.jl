@@ -6,9 +6,13 @@ find_library(setting) = withenv(Optstep.C.find_library, "OPTSTEP_LIBRARY" => set
 @test samefile(find_library(dirname(LOADED)), LOADED)
 @test_throws "OPTSTEP_LIBRARY is \"absent.so\"" find_library("absent.so")
 
-quickstart = read(pkgdir(Optstep, "examples", "quickstart.jl"), String)
-@test contains(read(pkgdir(Optstep, "README.md"), String), quickstart)
-mktemp() do path, io
-    redirect_stdout(() -> include_string(Module(), quickstart), io)
-    @test read(seekstart(io), String) == "(weight = [1.0 -2.0 3.0], bias = [4.0])\n"
+@testset "the README shows $name" for name in readdir(pkgdir(Optstep, "examples"))
+    @test contains(read(pkgdir(Optstep, "README.md"), String), read(pkgdir(Optstep, "examples", name), String))
 end
+
+output_of(example) = mktemp() do _, io
+    redirect_stdout(() -> Base.include(Module(), pkgdir(Optstep, "examples", example)), io)
+    read(seekstart(io), String)
+end
+
+@test output_of("quickstart.jl") == "(weight = [1.0 -2.0 3.0], bias = [4.0])\n"

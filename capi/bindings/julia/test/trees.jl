@@ -13,6 +13,15 @@ mutable struct Node
     children::Vector{Node}
 end
 
+mutable struct Cyclic
+    weight::Vector{Float64}
+    owner::Any
+    unset::Vector{Float64}
+    Cyclic(weight) = (node = new(weight); node.owner = Any[node]; node)
+end
+
+primitive type BFloat16 <: AbstractFloat 16 end
+
 @testset "all of a 2x3 array of $T moves" for T in (Float64, Float32, Float16)
     params = ones(T, 2, 3)
     @test step!(sgd(params), params, ones(T, 2, 3)) === params
@@ -20,7 +29,7 @@ end
 end
 
 @testset "BFloat16, with Float32 gradients" begin
-    params = reinterpret(Core.BFloat16, fill(0x3f80, 2, 3))
+    params = reinterpret(BFloat16, fill(0x3f80, 2, 3))
     step!(sgd(params; grad_type=Float32), params, ones(Float32, 2, 3))
     @test reinterpret(UInt16, params) == fill(0x3f00, 2, 3)
 end
@@ -96,10 +105,14 @@ end
     @test table == [-1 0 -2; -3 0 -6]
 end
 
-@testset "a $(typeof(array)) is refused as parameters" for array in
-    (view(ones(3, 3), 1:2, :), view(ones(3), 3:-1:1), 0.0:2.0, Diagonal(ones(2)), [1im * 1.0], big.([1.0]))
+@testset "a $(typeof(array)) is left alone, unless it has a gradient" for array in
+    (view(ones(3, 3), 1:2, :), view(ones(3), 3:-1:1), 0.0:2.0, Diagonal(ones(2)), big.([1.0]))
 
     @test_throws r"\"layer.w\" is a .* cannot be updated in place" sgd((layer=(w=array,),))
+    model = (w=array, bias=ones(1))
+    opt = sgd(model)
+    @test step!(opt, model, (w=nothing, bias=[1.0])).bias == [0.5]
+    @test_throws r"\"w\" is a .* cannot be updated in place" step!(opt, model, (w=ones(size(array)), bias=[1.0]))
 end
 
 @testset "trees that do not match are refused, and nothing moves" begin
@@ -112,11 +125,53 @@ end
     @test_throws "a tuple of 3" step!(opt, model, (; a, b=(b..., nothing)))
     @test_throws "is a Float64" step!(opt, model, (; a=1.0, b))
     @test_throws "cannot be updated in place" step!(opt, model, (; a, b=([1.0], [1.0])))
-    @test_throws "made for 2 arrays, but was given 3" step!(opt, (model, a), nothing)
-    @test_throws "made for 2 arrays, but was given 1" step!(opt, a, a)
+    @test_throws "has \"b.1\", but the parameters do not" step!(opt, (; model.a), nothing)
+    @test_throws "\"c\" has a gradient, but" step!(opt, (; model..., c=a), (; a, b, c=a))
     @test_throws OptstepError step!(opt, (a=ones(Float32, 2, 3), b), (; a, b))
     @test model == (a=ones(2, 3), b=(ones(1), [1]))
     @test opt[:step] == 0
     @test_throws "holds no array of floats" sgd([1, 2])
-    @test_throws "NamedTuple" sgd(Dict(:a => a))
+end
+
+@testset "arrays are matched by name" begin
+    a, b = ones(1), ones(1)
+    opt = Optimizer([Group((name, _) -> name == "a", :a, :sgd; lr=1), Group(:b, :sgd; lr=2)], (; a, b))
+    step!(opt, (; b, a), (a=[1.0], b=[3.0]))
+    @test (a, b) == ([0], [-5])
+end
+
+@testset "a Dict" begin
+    model = (weights=Dict("b" => ones(1), "a" => ones(1)), config=Dict(:mean => [2.0], :name => "x"))
+    opt = sgd(model)
+    @test Optstep.tensors(opt) == ["weights.a", "weights.b", "config.mean"]
+    step!(opt, model, (weights=Dict("b" => [1.0]), config=nothing))
+    @test (model.weights, model.config[:mean]) == (Dict("a" => [1], "b" => [0.5]), [2])
+    @test_throws "the keys" step!(opt, model, (weights=Dict("c" => [1.0]), config=nothing))
+end
+
+@testset "a cycle is walked once" begin
+    model = Cyclic([2.0])
+    opt = sgd(model)
+    @test Optstep.tensors(opt) == ["weight"]
+    step!(opt, model, (weight=[2.0], owner=nothing))
+    @test step!(opt, model, deepcopy(model)).weight == [0.5]
+    @test_throws "refers back" step!(opt, model, (weight=[2.0], owner=[(weight=[1.0],)]))
+    @test Optstep.eval_params(opt, model).weight == [0.5]
+end
+
+@testset "complex arrays are pairs of reals" begin
+    weight = zeros(ComplexF32, 1, 2)
+    opt = sgd(weight)
+    @test step!(opt, weight, ComplexF32[2+4im 2im]) == [-1-2im -im]
+    @test step!(opt, weight, [2 2]) == [-2-2im -1-im]
+    tied = (weight, weight')
+    @test step!(sgd(tied), tied, (nothing, [2im; 0;;]))[2] == [-2+im; -1+im;;]
+    @test_throws "is real, but its gradient is complex" step!(sgd(ones(1)), ones(1), [1.0im])
+end
+
+@testset "selected columns are read from a whole gradient" begin
+    table = zeros(1, 3)
+    opt = sgd(table; max_sparse_columns=3)
+    @test step!(opt, table, SelectedColumns([3, 1, 3], [2 NaN 4])) == [-1 0 -2]
+    @test_throws DimensionMismatch step!(opt, table, SelectedColumns([1], ones(3, 1)))
 end
