@@ -53,7 +53,8 @@ Optimizer Optimizer::create(Model model, std::span<const Choice> choices,
           std::move(model),
           settings,
           std::move(store),
-          {.loss_scale = {settings["loss_scale"]}},
+          {.loss_scale = {settings["loss_scale"],
+                          static_cast<std::uint64_t>(settings["loss_scale_good_steps"])}},
           {}};
 }
 
@@ -113,6 +114,7 @@ void Optimizer::set(const char *group, std::string_view name, double value) {
     if (name == "threads") store_.reserve_scratch(runtime_.team(changed));
     settings_ = changed;
     if (name == "loss_scale") stepper_.set_loss_scale(value);
+    if (name == "loss_scale_good_steps") stepper_.set_good_steps(static_cast<std::uint64_t>(value));
     return;
   }
   if (name == "frozen") {
@@ -132,6 +134,7 @@ double Optimizer::get(const char *group, std::string_view name, bool scheduled) 
   if (name == "skipped") return stepper_.skipped() ? 1 : 0;
   if (name == "state_bytes") return static_cast<double>(store_.state_bytes());
   if (name == "loss_scale") return progress().loss_scale.value;
+  if (name == "loss_scale_good_steps") return static_cast<double>(progress().loss_scale.good_steps);
   return settings_.values()[*option];
 }
 

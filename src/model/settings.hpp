@@ -43,6 +43,7 @@ class Settings {
              "steps without overflow after which a dynamic scale grows"},
       Option{"external_state", 0, kSwitch, "leave the state in the caller's memory",
              Access::creation_only, Saved::never},
+      Option{"loss_scale_good_steps", 0, kCount, "steps so far of a dynamic scale's interval"},
       Option{"seed", 0, kCount, "seed of stochastic rounding"},
       Option{"step", 0, kCount, "steps taken", Access::read_only, Saved::never},
       Option{"grad_norm", 0, kMeasured,

@@ -37,6 +37,7 @@ class Stepper {
 
   void set_step(std::uint64_t step) noexcept { progress_.step = step; }
   void set_loss_scale(double scale) noexcept { progress_.loss_scale.value = scale; }
+  void set_good_steps(std::uint64_t steps) noexcept { progress_.loss_scale.good_steps = steps; }
   void reset(const Settings &settings) noexcept;
   void resize(std::size_t index, const TensorSpec &spec, const Tensor &tensor) {
     binder_.resize(index, spec, tensor);

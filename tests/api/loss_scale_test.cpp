@@ -22,6 +22,18 @@ std::vector<double> scales_after(Handle &handle, const std::string &steps) {
   return scales;
 }
 
+TEST(LossScale, ItsProgressCanBeCarriedToAnotherHandle) {
+  const Options options = {{"dynamic_loss_scale", 1}, {"loss_scale_interval", 3}};
+  Handle first("sgd", 1, options);
+  Handle second("sgd", 1, options);
+  scales_after(first, ".x..");
+  EXPECT_EQ(first.get("loss_scale_good_steps"), 2);
+  for (const char *name : {"loss_scale", "loss_scale_good_steps"}) {
+    ASSERT_OK(second.set(name, first.get(name)));
+  }
+  EXPECT_EQ(scales_after(second, "...."), scales_after(first, "...."));
+}
+
 TEST_P(LossScaleByRule, APowerOfTwoChangesNoBit) {
   Training scaled(matrices(rule(), {{"loss_scale", 1024}, {"clip_norm", 4}, {"clip_value", 0.25}}));
   Training plain(matrices(rule(), {{"clip_norm", 4}, {"clip_value", 0.25}}));

@@ -149,6 +149,7 @@ TEST(Listing, NoOptionOfTheEngineIsIgnored) {
       {{"loss_scale_growth", 4}, {dynamic, {"loss_scale_interval", 1}}},
       {{"loss_scale_backoff", 0.25}, {dynamic}},
       {{"loss_scale_interval", 1}, {dynamic}},
+      {{"loss_scale_good_steps", 1999}, {dynamic}},
       {{"seed", 1}, {}}};
   std::set<std::string> covered = {"threads", "check_finite"};
   for (auto [option, options] : moves) {
