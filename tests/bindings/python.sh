@@ -1,8 +1,10 @@
 #!/bin/bash
-# Runs the Python tests against the optstep installed in OPTSTEP_PREFIX. The python on PATH needs
-# torch, numpy, safetensors and pytest. Arguments go to pytest.
+# Tests the Python package, built on the optstep installed in OPTSTEP_PREFIX. The python on PATH
+# needs the packages in python.yml. Arguments go to pytest.
 set -euo pipefail
-root=$(cd "$(dirname "$0")/../.." && pwd)
+here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/bindings/python/environment.sh
-source "$root/tests/bindings/python/environment.sh"
-exec python -m pytest -q -rs -p no:cacheprovider "$root/tests/bindings/python" "$@"
+source "$here/python/environment.sh"
+# shellcheck source=tests/bindings/environment.bash
+source "$here/environment.bash"
+python -m pytest -q -rs -p no:cacheprovider "$here/python" "$@"

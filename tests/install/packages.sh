@@ -17,5 +17,5 @@ dpkg --install "$packages"/*.deb
 use_installed
 [[ $(readelf -d shared) != *PATH* ]] || fail "a program gets a run path into /usr"
 [[ $(pkg-config --cflags --libs optstep) != *-[IL]* ]] || fail "pkg-config names folders in /usr"
-# Julia and Python load the library by this name.
+# Julia loads the library by this name.
 [[ $(/sbin/ldconfig -p) == *liboptstep.so.1* ]] || fail "the loader's cache lacks the library"

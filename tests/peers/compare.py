@@ -6,7 +6,19 @@ import os
 import sys
 from pathlib import Path
 
-SECTIONS = ["adamw", "fused", "bf16", "8bit", "muon", "sparse", "models", "inputs", "loop", "grid"]
+SECTIONS = [
+    "adamw",
+    "offload",
+    "fused",
+    "bf16",
+    "8bit",
+    "muon",
+    "sparse",
+    "models",
+    "inputs",
+    "loop",
+    "grid",
+]
 
 
 def parse_arguments():

@@ -9,9 +9,10 @@ import importlib
 import inspect
 import os
 
-import optstep_torch
 import torch
 from race import BOUND, DEFAULT, UNCHECKED, Entrant
+
+import optstep.torch as optim
 
 
 def bare_step(optimizer):
@@ -21,15 +22,24 @@ def bare_step(optimizer):
 
 def optstep(rule, sides=(DEFAULT, UNCHECKED), **options):
     def make(side, params):
-        optimizer = optstep_torch.Optstep(params, rule, check_finite=side == DEFAULT, **options)
+        optimizer = optim.Optstep(params, rule, check_finite=side == DEFAULT, **options)
         if side != BOUND:
             return bare_step(optimizer)
         optimizer.step()
-        call = functools.partial(optstep_torch._lib.opt_step_tensors, *optimizer._step_arguments)
+        plan = optimizer._plan
+        plan.gather(optimizer.state, gathered := plan.new_step([]))
+        call = functools.partial(plan.handle.step, gathered.buffers)
         call.owner = optimizer
         return call
 
     return [Entrant(side, "", functools.partial(make, side)) for side in sides]
+
+
+def optstep_for_deepspeed(**options):
+    def make(params):
+        return bare_step(optim.DeepSpeedCPUAdam(params, **options))
+
+    return [Entrant(UNCHECKED, "", make)]
 
 
 def torch_optim(name, variants=("fused", "foreach", "plain"), **options):

@@ -17,6 +17,11 @@ dependencies:
       - jax
       - optax
       - deepspeed
+      - transformers
+      - accelerate
+      - peft
+      - scikit-build-core
+      - nanobind
       - bitsandbytes
       - torchao
       - schedulefree

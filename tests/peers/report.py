@@ -1,15 +1,15 @@
 """Results as Markdown."""
 
-import ctypes
 import importlib.metadata
 import re
 from pathlib import Path
 from statistics import geometric_mean, median
 
-import optstep_torch
+import numpy
 import threadpoolctl
-import torch
 from race import DEFAULT, OURS, UNCHECKED
+
+import optstep
 
 PACKAGES = "torch jax optax deepspeed schedulefree prodigyopt bitsandbytes torchao"
 
@@ -29,12 +29,10 @@ def version(package):
 
 
 def setting(threads):
-    library = optstep_torch._lib
-    library.opt_isa.restype = library.opt_version.restype = ctypes.c_char_p
-    optimizer = optstep_torch.Optstep([torch.zeros(1)])
+    isa = optstep.Optimizer("sgd", numpy.zeros(1)).isa
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
-        f"optstep {library.opt_version().decode()} on {library.opt_isa(optimizer._handle).decode()}"
+        f"optstep {optstep.__version__} on {isa}"
         f", {cpu[1] if cpu else 'an unnamed CPU'}, threads: {threads}. "
         f"Peers: {', '.join(map(version, PACKAGES.split()))}."
     )
@@ -60,10 +58,12 @@ def factor(value):
 
 
 def speedups(result, peer):
-    default = factor(result.speedup(DEFAULT, peer))
-    if UNCHECKED not in result.seconds:
-        return default
-    return f"{factor(result.speedup(UNCHECKED, peer))} ({default})"
+    first, *second = (
+        factor(result.speedup(ours, peer))
+        for ours in (UNCHECKED, DEFAULT)
+        if ours in result.seconds
+    )
+    return f"{first} ({second[0]})" if second else first
 
 
 def times_table(results):

@@ -11,6 +11,7 @@ from entrants import (
     newton_schulz_products,
     optax,
     optstep,
+    optstep_for_deepspeed,
     package,
     torch_optim,
 )
@@ -68,6 +69,14 @@ SECTIONS = {
         " beforehand. At 1k and 500x256 the times are mostly each side's overhead in Python.",
         {"adamw": optstep("adamw", [BOUND]) + RULES["adamw"]},
         ["1k", "mlp", "256k", "1M", "500x256", "64M"],
+    ),
+    "offload": Section(
+        "Our `DeepSpeedCPUAdam` beside DeepSpeed's, each through its own `step`. Neither checks.",
+        {
+            "adamw": optstep_for_deepspeed(weight_decay=0.01)
+            + deepspeed("Adam", kernel=False, weight_decay=0.01)
+        },
+        ["1M", "64M"],
     ),
     "fused": Section(
         "Check, clip by norm, AdamW and a weight average. DeepSpeed takes torch's norm and average"

@@ -13,10 +13,11 @@ from pathlib import Path
 from statistics import mean
 
 import torch
-from optstep_torch import Optstep
 from report import table
 from torch import bfloat16, float16, float32, nn
 from torch.nn.functional import cross_entropy, gelu, scaled_dot_product_attention
+
+from optstep.torch import Optstep
 
 SYMBOLS, WIDTH, HEADS, LAYERS, CONTEXT, BATCH = 128, 64, 4, 2, 32, 16
 SCALED = {"dynamic_loss_scale": True}

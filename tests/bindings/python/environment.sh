@@ -1,9 +1,11 @@
 # shellcheck shell=bash
-# Source this to let Python import examples/python and load the optstep in OPTSTEP_PREFIX.
+# Source this to let Python import the package, built on the optstep installed in OPTSTEP_PREFIX.
+# Only the extension is compiled. The python on PATH needs scikit-build-core and nanobind.
 : "${OPTSTEP_PREFIX:?set it to the prefix where optstep is installed}"
-library=$(find "$(realpath "$OPTSTEP_PREFIX")"/lib*/ -maxdepth 2 -name liboptstep.so.1 -print -quit)
-: "${library:?no liboptstep.so.1 is installed under $OPTSTEP_PREFIX}"
-export OPTSTEP_LIBDIR=${library%/*}
-export LD_LIBRARY_PATH=$OPTSTEP_LIBDIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-PYTHONPATH=$(realpath "${BASH_SOURCE[0]%/*}/../../../examples/python")${PYTHONPATH:+:$PYTHONPATH}
-export PYTHONPATH
+checkout=$(realpath "${BASH_SOURCE[0]%/*}/../../..")
+built=$checkout/build/python/$(python -c 'import os, sys; print(os.path.basename(sys.prefix))')
+python -m pip install "$checkout" --quiet --root-user-action ignore --no-build-isolation --no-deps \
+  --upgrade --target "$built/site" -C build-dir="$built/objects" \
+  -C cmake.define.OPTSTEP_USE_INSTALLED=ON -C cmake.define.OPTSTEP_WERROR="${OPTSTEP_WERROR:-OFF}" \
+  -C cmake.define.optstep_ROOT="$(realpath "$OPTSTEP_PREFIX")" >&2
+export PYTHONPATH=$built/site${PYTHONPATH:+:$PYTHONPATH}
