@@ -358,7 +358,7 @@ def test_sparse_gradients(name, options, sparse_dims):
         torch.manual_seed(0)
         table = torch.nn.Embedding(10, 4, sparse=True)
         optimizer = make(table.parameters(), lr=0.1, **options)
-        for rows in [[0], [3, 7, 3], [], [9, 0, 1, 2, 3, 4, 5, 9], [1]]:
+        for rows in [[0], [3, 7, 3], [2, 2], [], [9, 0, 1, 2, 3, 4, 5, 9], [1]]:
             optimizer.zero_grad()
             table(torch.tensor(rows, dtype=torch.int64)).square().sum().backward()
             if sparse_dims == 2:

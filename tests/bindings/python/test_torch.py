@@ -218,6 +218,20 @@ def test_a_state_dict_of_the_first_release_for_another_model_changes_nothing():
     assert optimizer.param_groups[0]["lr"] == optimizer.get("lr") == 0.5
 
 
+def test_a_groups_own_state_is_edited_and_cleared():
+    def run(edit):
+        optimizer = optim.Prodigy(make_params(), d0=0.01)
+        params = train(optimizer, range(3))
+        edit(optimizer, optimizer.state[params[0]])
+        train(optimizer, range(3, 5), missing=lambda step, index: (step, index) == (4, 0))
+        return params, optimizer.state[params[0]]
+
+    in_place = run(lambda _, state: state["d"].fill_(0.02))
+    assert_same_bits(run(lambda _, state: state.update(d=0.02)), in_place)
+    assert not torch.equal(run(lambda *_: None)[0][1], in_place[0][1])
+    assert run(lambda optimizer, _: optimizer.state.clear())[1]["k"] == 2
+
+
 def test_state_changes_its_width():
     ours = optim.AdamW(make_params())
     params = train(ours, range(2))

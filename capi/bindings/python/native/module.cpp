@@ -339,9 +339,11 @@ void bind(nb::module_ &module) {
       .def("build", &Builder::build);
 
   nb::class_<TorchStep>(module, "TorchStep")
-      .def(nb::init<std::vector<nb::list>, TorchStep::Indices, bool>())
+      .def(nb::init<std::vector<nb::list>, TorchStep::Indices, bool, size_t>())
       .def("has_params", &TorchStep::has_params)
+      .def("is_unchanged", &TorchStep::is_unchanged)
       .def("learn", &TorchStep::learn)
+      .def("learn_group_state", &TorchStep::learn_group_state)
       .def("gather", &TorchStep::gather)
       .def("try_step", &TorchStep::try_step);
 }

@@ -50,6 +50,24 @@ bool have_same_items(const nb::list &groups, const nb::list &known_groups) {
   return true;
 }
 
+// Gives the entry a sparse gradient, if that is plain rows of the entry's type.
+bool fill_rows(opt_buffers &entry, nb::handle grad, std::size_t max_rows, Borrowed &borrowed) {
+  if (!nb::cast<bool>(grad.attr("is_sparse"))) return false;
+  const nb::object values = grad.attr("_values")();
+  const nb::object rows = grad.attr("_indices")();
+  for (const nb::object &tensor : {values, rows}) {
+    if (!nb::cast<bool>(tensor.attr("is_contiguous")())) return false;
+  }
+  const Memory gradient = borrowed.add(values);
+  const Memory indices = borrowed.add(rows);
+  entry.grads = gradient.data;
+  entry.grad_count = gradient.count;
+  entry.rows = static_cast<const std::int64_t *>(indices.data);
+  entry.row_count = indices.count;
+  return nb::cast<int>(grad.attr("sparse_dim")()) == 1 && indices.count <= max_rows &&
+         gradient.type() == entry.grad_type;
+}
+
 }  // namespace
 
 Form::Form(nb::handle tensor, Describe describe) : class_(nb::borrow(tensor.type())) {
@@ -90,8 +108,9 @@ void *Form::address_of(nb::handle tensor, Describe describe) const {
   return static_cast<std::byte *>(seen.data) + seen.byte_offset;
 }
 
-TorchStep::TorchStep(const std::vector<nb::list> &params, const Indices &indices, bool passes_idle)
-    : passes_idle_(passes_idle) {
+TorchStep::TorchStep(const std::vector<nb::list> &params, const Indices &indices, bool passes_idle,
+                     std::size_t stateful_groups)
+    : passes_idle_(passes_idle), stateful_groups_(stateful_groups) {
   for (const nb::list &group : params) {
     group_sizes_.push_back(group.size());
     for (const nb::handle param : group) slots_.push_back({param, indices.at(slots_.size())});
@@ -115,20 +134,43 @@ bool TorchStep::has_params(const nb::list &groups) const {
   return true;
 }
 
-void TorchStep::learn(std::size_t position, const nb::dict &state) {
+bool TorchStep::is_unchanged(nb::handle groups, const nb::list &known_groups) const {
+  if (!nb::isinstance<nb::list>(groups)) return false;
+  const auto list = nb::borrow<nb::list>(groups);
+  return have_same_items(list, known_groups) && has_params(list);
+}
+
+const Form *TorchStep::form_of(nb::handle tensor, Describe describe) {
+  return &*forms_.emplace(tensor, describe).first;
+}
+
+void TorchStep::add_state(Known &known, const nb::dict &state) {
+  for (const auto [name, tensor] : state) {
+    const Form *form = form_of(tensor, known.describe);
+    known.state.emplace_back(nb::borrow(name), form);
+    known.state_buffers.push_back({nullptr, form->bytes()});
+  }
+}
+
+void TorchStep::learn(std::size_t position, const nb::dict &state, std::size_t max_rows) {
   Slot &slot = slots_.at(position);
   const Describe describe = describer_of(slot.param);
   if (describe == nullptr) return;
   const nb::object grad = nb::getattr(slot.param, grad_key_);
   Buffers sample(1);
-  sample.set(0, slot.param, grad, nb::none(), false);
-  const auto form_of = [&](nb::handle tensor) { return &*forms_.emplace(tensor, describe).first; };
-  Known known{describe, form_of(slot.param), form_of(grad), sample.entries[0]};
-  for (const auto [name, tensor] : state) {
-    const Form *form = known.state.emplace_back(nb::borrow(name), form_of(tensor)).second;
-    known.state_buffers.push_back({nullptr, form->bytes()});
-  }
+  sample.set(0, slot.param, max_rows == 0 ? grad : grad.attr("_values")(), nb::none(), false);
+  Known known{describe, form_of(slot.param, describe),
+              max_rows == 0 ? form_of(grad, describe) : nullptr, max_rows, sample.entries[0]};
+  add_state(known, state);
+  known.entry.state_count = state.size();
   slot.known = std::move(known);
+}
+
+void TorchStep::learn_group_state(std::size_t position, const nb::dict &state) {
+  std::optional<Known> &known = slots_.at(position).known;
+  if (!known || known->entry.group_state_count != 0) return;
+  add_state(*known, state);
+  known->entry.group_state_count = state.size();
 }
 
 bool TorchStep::fill(Slot &slot, nb::handle grad, nb::handle state, Buffers &buffers) {
@@ -136,9 +178,16 @@ bool TorchStep::fill(Slot &slot, nb::handle grad, nb::handle state, Buffers &buf
   Known &known = *slot.known;
   opt_buffers entry = known.entry;
   entry.params = known.param->address_of(slot.param, known.describe);
-  entry.grads = grad.is_none() ? nullptr : known.grad->address_of(grad, known.describe);
-  if (entry.params == nullptr || (entry.grads == nullptr && !grad.is_none())) return false;
-  if (grad.is_none()) entry.grad_count = 0;
+  if (entry.params == nullptr) return false;
+  if (grad.is_none()) {
+    entry.grads = nullptr;
+    entry.grad_count = 0;
+  } else if (known.grad == nullptr) {
+    if (!fill_rows(entry, grad, known.max_rows, buffers.borrowed)) return false;
+  } else {
+    entry.grads = known.grad->address_of(grad, known.describe);
+    if (entry.grads == nullptr) return false;
+  }
   OrderedFinder finder(state);
   auto buffer = known.state_buffers.begin();
   for (const auto &[name, form] : known.state) {
@@ -148,7 +197,7 @@ bool TorchStep::fill(Slot &slot, nb::handle grad, nb::handle state, Buffers &buf
     buffers.borrowed.keep(nb::borrow(tensor));
   }
   entry.state = known.state_buffers.data();
-  entry.state_count = known.state_buffers.size();
+  if (entry.group_state_count != 0) entry.group_state = entry.state + entry.state_count;
   buffers.entries.at(*slot.index) = entry;
   return true;
 }
@@ -174,15 +223,18 @@ std::vector<std::size_t> TorchStep::gather(nb::handle state, Buffers &buffers, n
 std::optional<nb::list> TorchStep::try_step(Handle &handle, nb::handle groups,
                                             const nb::list &known_groups, nb::handle state) {
   static_cast<void>(handle.get());  // before `buffers_` is touched, which a step may be reading
-  if (!nb::isinstance<nb::list>(groups)) return std::nullopt;
-  const auto list = nb::borrow<nb::list>(groups);
-  if (!have_same_items(list, known_groups) || !has_params(list)) return std::nullopt;
+  if (!is_unchanged(groups, known_groups)) return std::nullopt;
 
   const std::unique_ptr<Borrowed, void (*)(Borrowed *)> releaser(
       &buffers_.borrowed, [](Borrowed *borrowed) { borrowed->release(); });
   std::ranges::fill(buffers_.entries, opt_buffers{});
   nb::list moving;
   if (!gather(state, buffers_, moving).empty()) return std::nullopt;
+  if (stateful_groups_ != 0 &&
+      !std::cmp_equal(stateful_groups_, std::ranges::count_if(buffers_.entries, std::identity(),
+                                                              &opt_buffers::group_state_count))) {
+    return std::nullopt;
+  }
   handle.call_without_gil(opt_step_tensors, buffers_.entries.data(), buffers_.entries.size(),
                           sizeof(opt_buffers));
   return moving;

@@ -42,19 +42,26 @@ class TorchStep {
   // `params` has a list for each group. The caller keeps them alive, where the garbage collector
   // can see it. `indices` has each parameter's number in the handle, if it has one. With
   // `passes_idle`, a parameter without a gradient is still passed if it has state.
-  TorchStep(const std::vector<nb::list> &params, const Indices &indices, bool passes_idle);
+  // `stateful_groups` is how many groups have state of their own.
+  TorchStep(const std::vector<nb::list> &params, const Indices &indices, bool passes_idle,
+            std::size_t stateful_groups);
 
   // Whether the groups still hold these very parameters.
   [[nodiscard]] bool has_params(const nb::list &groups) const;
-  // `state` has the tensors that the library takes, in its order.
-  void learn(std::size_t position, const nb::dict &state);
+  // Whether they also hold the very values that their copies in `known_groups` have.
+  [[nodiscard]] bool is_unchanged(nb::handle groups, const nb::list &known_groups) const;
+
+  // `state` has the tensors that the library takes, in its order. `max_rows` is 0 unless the
+  // gradient is sparse in its first dimension.
+  void learn(std::size_t position, const nb::dict &state, std::size_t max_rows);
+  // For a parameter that has been learned, and whose state also holds its group's.
+  void learn_group_state(std::size_t position, const nb::dict &state);
 
   // Fills in what has a known form, and appends the parameters that will move to `moving`.
   // Returns the positions of the rest.
   std::vector<std::size_t> gather(nb::handle state, Buffers &buffers, nb::list &moving);
 
   // Steps and returns the parameters that moved or, if anything is new, does nothing.
-  // `known_groups` has a copy of each group as it was when the handle took its options.
   std::optional<nb::list> try_step(Handle &handle, nb::handle groups, const nb::list &known_groups,
                                    nb::handle state);
 
@@ -62,8 +69,10 @@ class TorchStep {
   struct Known {
     Describe describe;
     const Form *param;
-    const Form *grad;
+    const Form *grad;  // null if it is sparse
+    std::size_t max_rows;
     opt_buffers entry;  // but for the addresses
+    // The tensor's state, and then any of its group's.
     std::vector<std::pair<nb::object, const Form *>> state;
     std::vector<opt_state_buffer> state_buffers;
   };
@@ -73,12 +82,15 @@ class TorchStep {
     std::optional<Known> known;
   };
 
+  const Form *form_of(nb::handle tensor, Describe describe);
+  void add_state(Known &known, const nb::dict &state);
   static bool fill(Slot &slot, nb::handle grad, nb::handle state, Buffers &buffers);
 
   std::vector<Slot> slots_;
   std::set<Form> forms_;  // a model has few, and shared they stay in the cache
   std::vector<std::size_t> group_sizes_;
   bool passes_idle_;
+  std::size_t stateful_groups_;
   Buffers buffers_{0};  // kept for its memory alone
   nb::object grad_key_ = nb::steal(PyUnicode_InternFromString("grad"));
   nb::object params_key_ = nb::steal(PyUnicode_InternFromString("params"));

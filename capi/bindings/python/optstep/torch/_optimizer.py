@@ -82,17 +82,23 @@ class BaseOptimizer(torch.optim.Optimizer):
         return Options(_options.whole_options(self.param_groups), groups), is_immutable
 
     def _current_plan(self, *, anew: bool = False) -> Plan:
+        plan = self._plan
+        if plan and not anew and plan.gatherer.is_unchanged(self.param_groups, plan.known_groups):
+            return plan
         groups = list(self.param_groups)
         options, is_immutable = self._read_options()
         # Until this succeeds there is no plan, since a handle may have taken half of the options.
-        plan, self._plan = self._plan, None
+        self._plan = None
         if anew or not (plan and plan.gatherer.has_params(groups) and plan.follow(options)):
             with torch.no_grad():
                 plan, old = Plan(groups, options, plan), plan
             plan.handle.set_step(self._steps_taken(old))
-            self._record_progress(plan)
-        is_known = plan.is_simple and is_immutable
-        plan.known_groups = [dict(group) for group in groups] if is_known else []
+            if plan.has_progress:
+                self._record_progress(plan)
+            else:
+                for group in groups:
+                    group.pop(_options.STEP, None)
+        plan.known_groups = [dict(group) for group in groups] if is_immutable else []
         self._plan = plan
         return plan
 
@@ -105,16 +111,13 @@ class BaseOptimizer(torch.optim.Optimizer):
 
     def _record_progress(self, plan: Plan) -> None:
         """Shows in the groups what the handle keeps, where a resumed run depends on it."""
-        options = plan.options
-        if options.scales_dynamically:
-            options.whole.update({name: plan.handle.get(name, None) for name in _options.SCALER})
-        for group in self.param_groups:
-            if options.scales_dynamically:
-                group.update({name: options.whole[name] for name in _options.SCALER})
-            if options.scales_dynamically or options.averages:
-                group[_options.STEP] = int(plan.handle.get("step", None))
-            else:
-                group.pop(_options.STEP, None)
+        progress: Group = {}
+        if plan.options.scales_dynamically:
+            progress = {name: plan.handle.get(name, None) for name in _options.SCALER}
+            plan.options.whole.update(progress)
+        progress[_options.STEP] = int(plan.handle.get("step", None))
+        for group in *self.param_groups, *plan.known_groups:
+            group.update(progress)
 
     def _states(self) -> Iterator[_state.State]:
         return (state for state in self.state.values() if isinstance(state, dict))
@@ -181,16 +184,18 @@ class BaseOptimizer(torch.optim.Optimizer):
         return loss
 
     def _update(self) -> None:
-        if plan := self._plan:
-            moved = plan.gatherer.try_step(
-                plan.handle, self.param_groups, plan.known_groups, self.state
-            )
-            if moved is not None:
-                return increment_version(moved)
-        return self._update_anything()
+        plan, moved = self._plan, None
+        if plan and plan.is_simple and not self._is_evaluating:
+            groups = self.param_groups
+            moved = plan.gatherer.try_step(plan.handle, groups, plan.known_groups, self.state)
+        if plan is None or moved is None:
+            plan, moved = self._update_anything()
+        increment_version(moved)
+        if plan.has_progress:
+            self._record_progress(plan)
 
-    def _update_anything(self, **whole: float) -> None:
-        """Whatever has changed since the last step. `whole` has options for this step alone."""
+    def _update_anything(self) -> tuple[Plan, list[Tensor]]:
+        """Steps whatever has changed, and returns the parameters that moved."""
         if self._is_evaluating:
             raise OptstepError("call train() before step(), as after eval()", Status.SEQUENCE)
         plan = self._current_plan()
@@ -199,8 +204,6 @@ class BaseOptimizer(torch.optim.Optimizer):
             with torch.no_grad():
                 while not plan.gather(self.state, step := plan.new_step(started)):
                     plan = self._current_plan(anew=True)
-                for name, value in whole.items():
-                    plan.handle.set(name, value, None)
                 if plan.is_distributed:
                     self._global_norm = _distributed.step(plan, step.buffers)
                 else:
@@ -211,8 +214,7 @@ class BaseOptimizer(torch.optim.Optimizer):
             for param in started:
                 self.state.pop(param, None)
             raise
-        increment_version(step.moving)
-        self._record_progress(plan)
+        return plan, step.moving
 
     # The weights to ship
 
@@ -250,8 +252,6 @@ class BaseOptimizer(torch.optim.Optimizer):
                 self.state[param][_TRAINING_POINT] = param.detach().clone()
                 _tensors.plain(param).copy_(weights)
         self._is_evaluating = any(_TRAINING_POINT in state for state in self._states())
-        if self._is_evaluating and self._plan:
-            self._plan.known_groups = []
 
     def train(self) -> None:
         """Puts back the point that training goes on from."""

@@ -65,11 +65,17 @@ def _has_rows(grad: Tensor, group: GroupOptions) -> bool:
     return grad.is_sparse and group.takes_rows and grad.sparse_dim() > 0
 
 
+def _is_plain_rows(grad: Tensor, description: Description) -> bool:
+    is_as_described = description.sparse_dims == 1 and grad.dtype == description.grad_dtype
+    return is_as_described and grad._values().is_contiguous()
+
+
 @dataclass(slots=True)
 class Slot:
     param: Tensor
     name: str
     group: int
+    position: int  # among all of the optimizer's parameters
     description: Description | None = None  # None if the library cannot take the parameter
     index: int = -1  # in the handle
 
@@ -87,6 +93,7 @@ class Step:
 class Plan:
     def __init__(self, groups: list[Group], options: Options, old: "Plan | None") -> None:
         self.options = options
+        # Copies of the groups that `options` were read from, unless those can change in place.
         self.known_groups: list[Group] = []
         self.slots = _slots_of(groups)
         self.described: list[Slot] = []
@@ -106,22 +113,19 @@ class Plan:
             builder.add_tensors([("none", "no parameters", [0], 0, 0, 0, 0)])
         self.handle = builder.build(options.whole | {"external_state": 1})
 
-        params = [list(group["params"]) for group in groups]
-        indices = [slot.index if slot.description else None for slot in self.slots]
-        self.gatherer = _native.TorchStep(params, indices, options.averages)
         self.is_distributed = any(_tensors.is_distributed(slot.param) for slot in self.described)
         # A group's own state is kept with that of one of its parameters.
         self._group_state: dict[int, str] = {}
         for number, slot in {slot.group: slot for slot in self.described}.items():
             if layout := layout_of(self.handle, slot.index, OF_GROUP):
                 self._group_state[number] = layout[0].name
+        params = [list(group["params"]) for group in groups]
+        indices = [slot.index if slot.description else None for slot in self.slots]
+        self.gatherer = _native.TorchStep(params, indices, options.averages, len(self._group_state))
+        # Whether results depend on what the handle counts.
+        self.has_progress = options.averages or options.scales_dynamically
         # Whether a step can be left to the extension alone.
-        self.is_simple = bool(self.described) and not (
-            self.is_distributed
-            or self._group_state
-            or options.averages
-            or options.scales_dynamically
-        )
+        self.is_simple = bool(self.described) and not self.is_distributed
 
     def follow(self, options: Options) -> bool:
         """Gives the handle new options, unless that would change what it was built for."""
@@ -156,7 +160,7 @@ class Plan:
     def gather(self, states: States, step: Step) -> bool:
         """Fills in the step, unless a parameter or gradient no longer fits its description."""
         for position in self.gatherer.gather(states, step.buffers, step.moving):
-            if not self._bind(position, states, step):
+            if not self._bind(self.slots[position], states, step):
                 return False
         self._bind_group_state(states, step.buffers)
         return True
@@ -209,8 +213,7 @@ class Plan:
             if needs_whole:
                 raise OptstepError(f"{cause} needs whole tensors, but {slot.name!r} is sharded")
 
-    def _bind(self, position: int, states: States, step: Step) -> bool:
-        slot = self.slots[position]
+    def _bind(self, slot: Slot, states: States, step: Step) -> bool:
         param, group = slot.param, self.options.groups[slot.group]
         grad = None if group.values.get("frozen") else param.grad
         if grad is None and not (self.options.averages and states.get(param)):
@@ -238,14 +241,18 @@ class Plan:
         arrays = keeper.arrays(states.setdefault(param, {}))
         step.buffers.set(slot.index, weights, values, rows)
         step.buffers.set_state(slot.index, OF_TENSOR, list(arrays.values()))
-        if weights is param and values is not None and values is grad:
-            self.gatherer.learn(position, arrays)
+        if weights is param and grad is not None:
+            if values is grad:
+                self.gatherer.learn(slot.position, arrays, 0)
+            elif rows is not None and _is_plain_rows(grad, slot.description):
+                self.gatherer.learn(slot.position, arrays, slot.description.max_sparse_rows)
         return True
 
     def _bind_group_state(self, states: States, buffers: _native.Buffers) -> None:
         for slot, state in self.group_states(states).values():
             arrays = self.state_of(slot).arrays(state, OF_GROUP)
             buffers.set_state(slot.index, OF_GROUP, list(arrays.values()))
+            self.gatherer.learn_group_state(slot.position, arrays)
 
     def group_states(self, states: States) -> dict[int, tuple[Slot, State]]:
         """For each group with state of its own, the parameter and the dict that hold it."""
@@ -267,7 +274,7 @@ def _slots_of(groups: list[Group]) -> list[Slot]:
         names += own if len(own) == count else range(len(names), len(names) + count)
         params += [(param, number) for param in group["params"]]
     named = zip(params, _options.unique(names), strict=True)
-    return [Slot(param, name, number) for (param, number), name in named]
+    return [Slot(param, name, number, at) for at, ((param, number), name) in enumerate(named)]
 
 
 def _without_defaults(group: GroupOptions) -> dict[str, float]:
