@@ -36,6 +36,7 @@ string(REPLACE avx512 "avx512;avx512_bf16" linalg_isas "${OPTSTEP_BUILT_ISAS}")
 optstep_add_tables(linalg ${linalg_isas})
 
 add_library(optstep_core OBJECT
+  base/box.cpp
   base/error.cpp
   base/text.cpp
   checkpoint/adoption.cpp
@@ -77,6 +78,7 @@ add_library(optstep_core OBJECT
   platform/thread_probe.cpp
   rules/dispatch.cpp
   rules/registry.cpp
+  schemes/cautious.cpp
   schemes/elementwise.cpp
   schemes/factored.cpp
   schemes/group_sums.cpp

@@ -209,8 +209,10 @@ void Optimizer::evaluate(std::size_t tensor, const Array &params, void *out,
     const std::size_t start = offset + held.storage.first;
     offset += model_.tensors()[index].size;
     if (held.size == 0) continue;
-    optstep::evaluate(kernels(), team(), held, model_.group_of(index).rule(), params.at(start),
-                      Array{out, params.format}.at(start));
+    const Group &group = model_.group_of(index);
+    void *weights = Array{out, params.format}.at(start);
+    optstep::evaluate(kernels(), team(), held, group.rule(), params.at(start), weights);
+    if (group.is_bounded()) confine(kernels(), team(), held, group.box(), weights);
   }
 }
 

@@ -1,6 +1,7 @@
 // How numbers are stored. Arithmetic is in double for f64 and in float for all the rest.
 #pragma once
 
+#include <array>
 #include <cfloat>
 #include <cstddef>
 #include <cstdint>
@@ -8,6 +9,9 @@
 namespace optstep {
 
 enum class Format : std::int32_t { f32, f64, bf16, f16, signed8, unsigned8 };
+
+// The formats that a caller's arrays may have. They come first, so each can index an array.
+inline constexpr std::array kParamFormats{Format::f32, Format::f64, Format::bf16, Format::f16};
 
 // Elements that share an 8-bit base and a draw of random bits.
 inline constexpr std::size_t kBlock = 256;

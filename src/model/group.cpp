@@ -16,13 +16,16 @@ Group::Group(std::string name, const RuleInfo &rule, std::span<const Choice> cho
   for (std::size_t i = 0; i < rule.options.size(); ++i) has_slots_for_[i] = values_[i] != 0;
 }
 
-void Group::admit_tensor(Precision precision) {
+void Group::admit_tensor(Format format) {
+  check_box(values_, format);
+  const Precision precision = format == Format::f64 ? Precision::f64 : Precision::f32;
   if (precision == Precision::f32 && precision_ != precision) {
     for (std::size_t i = 0; i < rule_->options.size(); ++i) {
       check_range(rule_->options[i], values_[i], precision);
     }
     precision_ = precision;
   }
+  formats_.set(static_cast<std::size_t>(format));
   ++size_;
 }
 
@@ -79,6 +82,25 @@ OptionValues Group::scheduled_values(std::uint64_t steps_taken) const {
 
 void Group::check_agreement(const OptionValues &values) const {
   if (const char *why = rule_->contradiction(values)) fail(Status::value, rule_->name, ": ", why);
+  for (const Format format : kParamFormats) {
+    if (format == Format::f64 || formats_[static_cast<std::size_t>(format)])
+      check_box(values, format);
+  }
+}
+
+void Group::check_box(const OptionValues &values, Format format) const {
+  const auto common = [&](OptionName<GroupOptions> name) {
+    return values[first_common_ + name.index];
+  };
+  const Box<double> box{common("param_min"), common("param_max")};
+  if (box.lower > box.upper) {
+    fail(Status::value, "param_min, ", box.lower, ", must not exceed param_max, ", box.upper);
+  }
+  if (const auto [lower, upper] = rounded_inwards(box, format);
+      lower > upper || lower == kInfinity || upper == -kInfinity) {
+    fail(Status::value, "no finite ", format, " value lies between param_min, ", box.lower,
+         ", and param_max, ", box.upper);
+  }
 }
 
 void Group::check_slots_for(std::size_t option) const {

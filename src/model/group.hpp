@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "base/box.hpp"
 #include "model/options.hpp"
 #include "model/rule_info.hpp"
 #include "model/schedule.hpp"
@@ -27,7 +28,9 @@ struct GroupOptions {
              Saved::recorded},
       Option{"master_weights", 0, kSwitch,
              "keep 16-bit parameters in float too, in place of rounding them stochastically",
-             Access::creation_only, Saved::recorded}};
+             Access::creation_only, Saved::recorded},
+      Option{"param_min", -kInfinity, kAnyNumber, "the least that a parameter may be"},
+      Option{"param_max", kInfinity, kAnyNumber, "the most that a parameter may be"}};
 };
 
 class Group {
@@ -36,8 +39,11 @@ class Group {
 
   // Options are checked for double arithmetic, until the group admits a tensor that uses float.
   Group(std::string name, const RuleInfo &rule, std::span<const Choice> choices);
-  void admit_tensor(Precision precision);
-  void release_tensors() noexcept { size_ = 0; }
+  void admit_tensor(Format format);
+  void release_tensors() noexcept {
+    size_ = 0;
+    formats_.reset();
+  }
   // How many tensors it has admitted.
   [[nodiscard]] std::size_t size() const { return size_; }
 
@@ -48,6 +54,10 @@ class Group {
   // One of the options that every group has.
   double operator[](OptionName<GroupOptions> name) const {
     return values_[first_common_ + name.index];
+  }
+  [[nodiscard]] Box<double> box() const { return {(*this)["param_min"], (*this)["param_max"]}; }
+  [[nodiscard]] bool is_bounded() const {
+    return box().lower != -kInfinity || box().upper != kInfinity;
   }
   // One that the group is known to have.
   [[nodiscard]] double value_of(std::string_view name) const;
@@ -74,6 +84,7 @@ class Group {
 
  private:
   void check_agreement(const OptionValues &values) const;
+  void check_box(const OptionValues &values, Format format) const;
   void check_slots_for(std::size_t option) const;
   void check_scheduled_range(std::size_t option, double value, const Schedule *schedule) const;
 
@@ -82,6 +93,7 @@ class Group {
   std::size_t size_ = 0;
   bool is_scheduled_ = false;
   Precision precision_ = Precision::f64;
+  std::bitset<kParamFormats.size()> formats_;  // of its tensors
   OptionValues values_;
   std::bitset<kMaxOptions> has_slots_for_;
   std::array<SharedSchedule, kMaxOptions> schedules_;

@@ -70,7 +70,7 @@ void fit(Group &group, TensorSpec &tensor) {
   tensor.plan = group.rule().plan(tensor, group);
   require(tensor.max_sparse_rows <= INT_MAX, Status::argument, tensor.name,
           "max_sparse_rows must be below 2^31, not ", tensor.max_sparse_rows);
-  group.admit_tensor(tensor.param_format == Format::f64 ? Precision::f64 : Precision::f32);
+  group.admit_tensor(tensor.param_format);
 }
 
 bool has_narrow_slot(const TensorSpec &tensor, const Group &group) {

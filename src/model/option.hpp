@@ -1,9 +1,11 @@
 // How an option is declared, and how code reads one by name at no cost.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cfloat>
 #include <cstddef>
+#include <limits>
 #include <string_view>
 
 namespace optstep {
@@ -21,8 +23,10 @@ struct Range {
 };
 
 inline constexpr double kLarge = 1e18;  // the product of two such values is still a float
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kMaxCount = 0x1p53;
 
+inline constexpr Range kAnyNumber{.min = -kInfinity, .max = kInfinity};
 inline constexpr Range kNonNegative{.min = 0, .max = kLarge};
 inline constexpr Range kPositive{.min = FLT_MIN, .max = kLarge, .min_f64 = DBL_MIN};
 inline constexpr Range kPositiveOrZero{
@@ -66,5 +70,11 @@ struct OptionName {
   }
   std::size_t index = 0;
 };
+
+template <class Owner>
+consteval bool has_option(std::string_view name) {
+  return std::ranges::any_of(Owner::options,
+                             [&](const Option &option) { return option.name == name; });
+}
 
 }  // namespace optstep

@@ -21,7 +21,8 @@ struct Adafactor : Rule<Adafactor> {
              {.min = 1e-16, .max = kLarge, .or_zero = true, .min_f64 = 1e-150},
              "floor of the denominator; 0 for the arithmetic's epsilon"},
       Option{"eps2", 1e-3, kPositiveOrZero, "floor of the RMS of p that scales the step"},
-      Option{"d", 1, {.min = 1, .max = kLarge}, "the RMS above which a step is clipped"}};
+      Option{"d", 1, {.min = 1, .max = kLarge}, "the RMS above which a step is clipped"},
+      option::cautious_decay()};
   static constexpr std::array slots{
       Slot{.name = "variance", .nonnegative = true, .rank = Slot::Rank::vector},
       Slot{.name = "row_var",

@@ -22,7 +22,9 @@ struct Adam : Rule<Adam> {
       Option{"beta1_decay", 1, kUpToOne, "multiplies beta1 after each step"},
       option::decouple("decoupled_weight_decay", 0),
       Option{"eps_before_correction", 0, kSwitch,
-             "add eps before the bias correction, as torch's SparseAdam does"}};
+             "add eps before the bias correction, as torch's SparseAdam does"},
+      option::cautious(),
+      option::cautious_decay()};
   static constexpr std::array slots{
       kFirstMoment, Slot{.name = "exp_avg_sq", .nonnegative = true, .without = "amsgrad"},
       // A maximum would keep the peaks of its rounding noise.

@@ -8,9 +8,10 @@ namespace optstep::rules {
 struct Adamax : Rule<Adamax> {
   static constexpr const char *name = "adamax";
   static constexpr const char *help = "Adam scaled by a decaying maximum of |g|";
-  static constexpr std::array options{option::lr(2e-3), option::weight_decay(0), option::beta1(),
-                                      Option{"beta2", 0.999, kBelowOne, "decay of the maximum"},
-                                      option::eps(1e-8)};
+  static constexpr std::array options{
+      option::lr(2e-3),  option::weight_decay(0),
+      option::beta1(),   Option{"beta2", 0.999, kBelowOne, "decay of the maximum"},
+      option::eps(1e-8), option::cautious()};
   static constexpr std::array slots{kFirstMoment,
                                     // A maximum keeps each upward rounding and forgets the others.
                                     Slot{.name = "exp_inf", .min_bits = 16, .nonnegative = true}};

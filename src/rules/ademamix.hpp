@@ -16,7 +16,9 @@ struct AdemaMix : Rule<AdemaMix> {
       Option{"beta3", 0.9999, kBelowOne, "decay of the slow average"},
       Option{"alpha", 5, kNonNegative, "weight of the slow average in the step"},
       option::eps(1e-8),
-      option::eps_root()};
+      option::eps_root(),
+      option::cautious(),
+      option::cautious_decay()};
   static constexpr std::array slots{kFirstMoment,
                                     // At 8 bits its rounding noise would outweigh its value.
                                     Slot{.name = "exp_avg_slow", .min_bits = 16}, kSecondMoment};

@@ -8,7 +8,8 @@ namespace optstep::rules {
 struct EmaMomentum : Rule<EmaMomentum> {
   static constexpr const char *name = "ema_momentum";
   static constexpr const char *help = "descent along an exponential average of the gradient";
-  static constexpr std::array options{option::lr(1e-2), option::weight_decay(0), option::beta1()};
+  static constexpr std::array options{option::lr(1e-2), option::weight_decay(0), option::beta1(),
+                                      option::cautious()};
   static constexpr std::array slots{Slot{.name = "exp_avg"}};
 
   template <class V>

@@ -13,7 +13,8 @@ struct Lamb : Rule<Lamb> {
   static constexpr std::array options{
       option::lr(1e-3),  option::weight_decay(0, "adds weight_decay * p to Adam's step"),
       option::beta1(),   option::beta2(),
-      option::eps(1e-6), option::eps_root()};
+      option::eps(1e-6), option::eps_root(),
+      option::cautious()};
   static constexpr std::array slots{
       kFirstMoment,
       // At 8 bits its noise would add to the norm, and so take from every step.

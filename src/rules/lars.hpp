@@ -22,7 +22,8 @@ struct Lars : Rule<Lars> {
       Option{"trust_coefficient", 1e-3, kPositive, "multiplies the ratio |p| / |g|"},
       Option{"eps", 0, kPositiveOrZero, "added to |g|"},
       option::momentum(0.9),
-      option::nesterov(0)};
+      option::nesterov(0),
+      option::cautious()};
   static constexpr std::array slots{Slot{.name = "velocity"}};
   using Scheme = schemes::TensorSums;
 

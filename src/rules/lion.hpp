@@ -9,9 +9,12 @@ struct Lion : Rule<Lion> {
   static constexpr const char *name = "lion";
   static constexpr const char *help = "steps of equal size along the sign of the momentum";
   static constexpr std::array options{
-      option::lr(1e-4), option::decoupled_decay(1e-3),
+      option::lr(1e-4),
+      option::decoupled_decay(1e-3),
       Option{"beta1", 0.9, kBelowOne, "weight of the average in the step", Access::schedulable},
-      Option{"beta2", 0.99, kBelowOne, "decay of the gradient's average"}};
+      Option{"beta2", 0.99, kBelowOne, "decay of the gradient's average"},
+      option::cautious(),
+      option::cautious_decay()};
   static constexpr std::array slots{Slot{.name = "exp_avg"}};
   static constexpr std::array<Features, 3> fast_paths{kShrinks | kDithers, kShrinks, 0};
 

@@ -1,15 +1,19 @@
 // The one list of rules. Listing, kernels, checkpoints and bindings all follow from it.
 #pragma once
 
+#include "rules/adabelief.hpp"
 #include "rules/adadelta.hpp"
 #include "rules/adafactor.hpp"
 #include "rules/adagrad.hpp"
 #include "rules/adam.hpp"
 #include "rules/adamax.hpp"
 #include "rules/adamw.hpp"
+#include "rules/adan.hpp"
 #include "rules/ademamix.hpp"
+#include "rules/adopt.hpp"
 #include "rules/asgd.hpp"
 #include "rules/ema_momentum.hpp"
+#include "rules/ftrl.hpp"
 #include "rules/lamb.hpp"
 #include "rules/lars.hpp"
 #include "rules/lion.hpp"
@@ -58,7 +62,11 @@ using All = List<
     Adafactor,
     Prodigy,
     RowwiseAdagrad,
-    Muon>;
+    Muon,
+    Ftrl,
+    AdaBelief,
+    Adan,
+    Adopt>;
 // clang-format on
 
 }  // namespace optstep::rules

@@ -9,7 +9,7 @@ struct Momentum : Rule<Momentum> {
   static constexpr const char *name = "momentum";
   static constexpr const char *help = "classical momentum, with lr inside the velocity";
   static constexpr std::array options{option::lr(1e-2), option::weight_decay(0),
-                                      option::momentum(0.9)};
+                                      option::momentum(0.9), option::cautious()};
   static constexpr std::array slots{Slot{.name = "velocity"}};
 
   template <class V>

@@ -16,7 +16,9 @@ struct NAdam : Rule<NAdam> {
       option::beta2(),
       option::eps(1e-8),
       Option{"momentum_decay", 4e-3, kNonNegative, "how fast the momentum rises to beta1"},
-      option::decouple("decoupled_weight_decay", 0)};
+      option::decouple("decoupled_weight_decay", 0),
+      option::cautious(),
+      option::cautious_decay()};
   static constexpr std::array slots{kFirstMoment, kSecondMoment};
   static constexpr std::array numbers{
       Number{.name = "mu_product", .initial = 1, .range = kUpToOne}};

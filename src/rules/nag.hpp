@@ -33,6 +33,13 @@ struct Nag : Rule<Nag> {
     return move_by(fma(k.momentum, v, -descent));
   }
 
+  // A bound stops an element dead, which brings theta to the bound with p.
+  template <class V>
+  static void confine(const Scalars<V> & /*k*/, const Box<V> &box, Element<V, 1> &e) {
+    auto &[v] = e.state;
+    v = if_less(V(0), abs(e.p - box.clamp(e.p)), V(0), v);
+  }
+
   static double lookback(const double *kept) { return kept[0]; }
 
   template <class V>

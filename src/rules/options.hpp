@@ -30,14 +30,22 @@ constexpr Option eps(double initial) {
 constexpr Option eps_in_root(double initial) {
   return {"eps", initial, kPositive, "added under the square root"};
 }
-constexpr Option eps_root() {
-  return {"eps_root", 0, kPositiveOrZero, "added under the square root"};
+constexpr Option eps_root(double initial = 0) {
+  return {"eps_root", initial, kPositiveOrZero, "added under the square root"};
 }
 constexpr Option nesterov(double initial) {
   return {"nesterov", initial, kSwitch, "use Nesterov momentum"};
 }
 constexpr Option decouple(const char *name, double initial) {
   return {name, initial, kSwitch, "decay p directly instead of through g"};
+}
+
+// A rule needs only to list these two. The first changes which passes a step makes.
+constexpr Option cautious() {
+  return {"cautious", 0, kSwitch, "step only where the step agrees with g", Access::creation_only};
+}
+constexpr Option cautious_decay() {
+  return {"cautious_decay", 0, kSwitch, "decay only where the step does not take p outwards"};
 }
 
 }  // namespace optstep::option

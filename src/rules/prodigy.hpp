@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <limits>
 
 #include "rules/adam.hpp"
 #include "schemes/group_sums.hpp"
@@ -10,7 +9,6 @@
 namespace optstep::rules {
 
 struct Prodigy : Rule<Prodigy> {
-  static constexpr double kInfinity = std::numeric_limits<double>::infinity();
   static constexpr Range kEstimate{.min = DBL_MIN, .max = DBL_MAX};
 
   static constexpr const char *name = "prodigy";
@@ -27,7 +25,9 @@ struct Prodigy : Rule<Prodigy> {
       Option{"safeguard_warmup", 0, kSwitch, "leave lr out of the estimate's denominator"},
       Option{"d0", 1e-6, kPositive, "the first estimate", Access::creation_only},
       Option{"d_coef", 1, kPositive, "multiplies the estimate"},
-      Option{"growth_rate", kInfinity, {.min = 1, .max = kInfinity}, "the most d grows in a step"}};
+      Option{"growth_rate", kInfinity, {.min = 1, .max = kInfinity}, "the most d grows in a step"},
+      option::cautious(),
+      option::cautious_decay()};
   static constexpr std::array slots{
       kFirstMoment, kSecondMoment, Slot{.name = "s", .min_bits = 16},
       Slot{.name = "p0", .min_bits = 32, .copies_weights = true, .is_constant = true}};
@@ -41,6 +41,8 @@ struct Prodigy : Rule<Prodigy> {
   using Scheme = schemes::GroupSums;
 
   static const char *contradiction(const Step<Prodigy> &step) {
+    if (step["cautious_decay"] != 0 && step["decouple"] == 0)
+      return "cautious_decay needs decouple";
     // The product is what stands outside the root.
     return step["d0"] * step["eps"] < 1e-19 ? "d0 * eps must be at least 1e-19" : nullptr;
   }

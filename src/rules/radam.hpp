@@ -9,8 +9,9 @@ struct RAdam : Rule<RAdam> {
   static constexpr const char *name = "radam";
   static constexpr const char *help = "Adam with the variance of its early steps rectified";
   static constexpr std::array options{
-      option::lr(1e-3), option::weight_decay(0), option::beta1(),
-      option::beta2(),  option::eps(1e-8),       option::decouple("decoupled_weight_decay", 0)};
+      option::lr(1e-3),   option::weight_decay(0), option::beta1(),
+      option::beta2(),    option::eps(1e-8),       option::decouple("decoupled_weight_decay", 0),
+      option::cautious(), option::cautious_decay()};
   static constexpr std::array slots{kFirstMoment, kSecondMoment};
 
   template <class V>

@@ -24,7 +24,13 @@ using StepOf = Step<typename R::Formula>;
 
 template <class R>
 const char *contradiction(const OptionValues &values) {
-  return R::contradiction({{.values = &values}});
+  const StepOf<R> step{{.values = &values}};
+  if constexpr (has_option<R>("cautious_decay") && has_option<R>("decoupled_weight_decay")) {
+    if (step["cautious_decay"] != 0 && step["decoupled_weight_decay"] == 0) {
+      return "cautious_decay needs decoupled_weight_decay";
+    }
+  }
+  return R::contradiction(step);
 }
 
 template <class R>
@@ -81,6 +87,11 @@ Decay prepare(const StepFacts &facts, NumbersAt before, NumbersAt after, Coeffic
   out.features =
       only_if(R::dithers || is_near_rounding(step.decay.shrink + step["lr"] * step.decay.coupled),
               kDithers);
+  if constexpr (has_option<R>("cautious"))
+    out.features |= only_if(step["cautious"] != 0, kCautious);
+  if constexpr (has_option<R>("cautious_decay")) {
+    out.features |= only_if(step["cautious_decay"] != 0, kCautiousDecay);
+  }
   out.f64.common.lookback = 0;
   if constexpr (Evaluates<R>) out.f64.common.lookback = R::lookback(step.numbers.data());
 

@@ -14,13 +14,19 @@ struct RmsProp : Rule<RmsProp> {
       Option{"alpha", 0.99, kBelowOne, "decay of the averages"},
       option::eps(1e-8),
       option::momentum(0),
-      Option{"centered", 0, kSwitch, "scale by the variance of g", Access::creation_only}};
+      Option{"centered", 0, kSwitch, "scale by the variance of g", Access::creation_only},
+      option::cautious()};
   static constexpr std::array slots{
       Slot{.name = "square_avg", .nonnegative = true, .without = "centered"},
       Slot{.name = "variance", .nonnegative = true, .with = "centered"},
       // Its rounding error would count as variance.
       Slot{.name = "grad_avg", .min_bits = 32, .with = "centered"},
       Slot{.name = "momentum_buffer", .with = "momentum", .may_start_late = true}};
+
+  static const char *contradiction(const Step<RmsProp> &step) {
+    return step["cautious"] != 0 && step["momentum"] == 0 ? "cautious needs momentum above 0"
+                                                          : nullptr;
+  }
 
   template <class V>
   struct Scalars {

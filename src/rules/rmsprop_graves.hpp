@@ -8,9 +8,12 @@ namespace optstep::rules {
 struct RmsPropGraves : Rule<RmsPropGraves> {
   static constexpr const char *name = "rmsprop_graves";
   static constexpr const char *help = "Graves's centered RMSProp with momentum";
-  static constexpr std::array options{option::lr(1e-4), option::weight_decay(0),
+  static constexpr std::array options{option::lr(1e-4),
+                                      option::weight_decay(0),
                                       Option{"alpha", 0.95, kBelowOne, "decay of the averages"},
-                                      option::momentum(0.9), option::eps_in_root(1e-4)};
+                                      option::momentum(0.9),
+                                      option::eps_in_root(1e-4),
+                                      option::cautious()};
   static constexpr std::array slots{Slot{.name = "grad_avg", .min_bits = 32},
                                     Slot{.name = "variance", .nonnegative = true},
                                     Slot{.name = "velocity"}};

@@ -16,6 +16,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/box.hpp"
 #include "base/power.hpp"
 #include "model/state_spec.hpp"
 #include "model/step_facts.hpp"
@@ -60,9 +61,10 @@ struct Rule {
 
   // A rule whose state takes in the new p defines
   //   void follow(const Scalars<V> &, Element<V, N> &)
-  // A rule that evaluates at another point than p defines both of
+  // A rule that evaluates at another point than p defines all of
   //   double lookback(const double *numbers)
   //   V evaluate(V lookback, const Element<V, N> &)
+  //   void confine(const Scalars<V> &, const Box<V> &, Element<V, N> &), before p is clamped
 };
 
 // 1 - beta^t. Working on the complement, as 1 - xy = (1 - x) + x (1 - y), cancels no digits.

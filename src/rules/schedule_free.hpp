@@ -29,7 +29,7 @@ struct ScheduleFree : Rule<R> {
   static constexpr std::array<Features, 1> fast_paths{kDithers};
 
   struct Rates {
-    double of_z, of_y, towards_z;
+    double of_z, of_y, towards_z, of_clamp;
   };
 
   // A last_beta that was written or loaded may be any positive number.
@@ -48,7 +48,11 @@ struct ScheduleFree : Rule<R> {
     const double towards_z = share + (1 - share) * (1 - beta / divisor(last_beta));
     last_beta = beta;
 
-    return {.of_z = lr, .of_y = lr * (1 - beta * (1 - share)), .towards_z = towards_z};
+    const double follows_z = 1 - beta * (1 - share);
+    return {.of_z = lr,
+            .of_y = lr * follows_z,
+            .towards_z = towards_z,
+            .of_clamp = follows_z - beta * std::sqrt(share)};
   }
 
   template <class V>
@@ -56,6 +60,16 @@ struct ScheduleFree : Rule<R> {
     const V descent = fma(k.of_y, direction, k.towards_z * (y - z));
     z = fnma(k.of_z, direction, z);
     return {V(1), descent};
+  }
+
+  // The average of a clamped z would only tend to a bound. So x also takes sqrt(share) of the step
+  // that z loses here: enough to arrive, and yet fading, so that noise still averages out.
+  template <class V, std::size_t N>
+  static void confine(const auto &k, const Box<V> &box, Element<V, N> &e) {
+    V &z = e.state[0];
+    const V inside = box.clamp(z);
+    e.p = fma(k.of_clamp, inside - z, e.p);
+    z = inside;
   }
 
   static double lookback(const double *kept) { return 1 - 1 / divisor(kept[0]); }

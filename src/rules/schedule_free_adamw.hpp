@@ -21,7 +21,7 @@ struct ScheduleFreeAdamW : ScheduleFree<ScheduleFreeAdamW> {
 
   template <class V>
   struct Scalars {
-    V of_z, of_y, towards_z, rate2, eps, decay;
+    V of_z, of_y, towards_z, of_clamp, rate2, eps, decay;
   };
 
   static Scalars<double> prepare(Step<ScheduleFreeAdamW> &step) {
@@ -32,6 +32,7 @@ struct ScheduleFreeAdamW : ScheduleFree<ScheduleFreeAdamW> {
     return {.of_z = rates.of_z * root,
             .of_y = rates.of_y * root,
             .towards_z = rates.towards_z,
+            .of_clamp = rates.of_clamp,
             .rate2 = 1 - step["beta2"],
             .eps = step["eps"] * root,
             .decay = step["weight_decay"] / root};

@@ -19,12 +19,12 @@ struct ScheduleFreeSgd : ScheduleFree<ScheduleFreeSgd> {
 
   template <class V>
   struct Scalars {
-    V of_z, of_y, towards_z;
+    V of_z, of_y, towards_z, of_clamp;
   };
 
   static Scalars<double> prepare(Step<ScheduleFreeSgd> &step) {
     const Rates rates = advance(step, step["momentum"]);
-    return {rates.of_z, rates.of_y, rates.towards_z};
+    return {rates.of_z, rates.of_y, rates.towards_z, rates.of_clamp};
   }
 
   template <class V>

@@ -9,15 +9,19 @@ struct Sgd : Rule<Sgd> {
   static constexpr const char *name = "sgd";
   static constexpr const char *help = "gradient descent, with optional momentum";
   static constexpr std::array options{
-      option::lr(1e-3), option::weight_decay(0), option::momentum(0),
+      option::lr(1e-3),
+      option::weight_decay(0),
+      option::momentum(0),
       Option{"dampening", 0, kUpToOne, "share of g left out of the momentum buffer"},
-      option::nesterov(0)};
+      option::nesterov(0),
+      option::cautious()};
   static constexpr std::array slots{
       Slot{.name = "momentum_buffer", .with = "momentum", .may_start_late = true}};
   static constexpr bool takes_sparse_rows = true;
   static constexpr std::array<Features, 1> fast_paths{0};
 
   static const char *contradiction(const Step<Sgd> &step) {
+    if (step["cautious"] != 0 && step["momentum"] == 0) return "cautious needs momentum above 0";
     const bool damped = step["dampening"] != 0;
     if (step["nesterov"] != 0 && (step["momentum"] == 0 || damped)) {
       return "nesterov needs momentum above 0 and dampening 0";

@@ -4,6 +4,7 @@
 #include "simd/driver.hpp"
 #include "simd/kernels.hpp"
 #include "simd/loops.hpp"
+#include "simd/pow.hpp"
 
 #define OPTSTEP_QUOTE(name) #name
 #define OPTSTEP_NAME_OF(name) OPTSTEP_QUOTE(name)
@@ -43,6 +44,7 @@ Kernel first_of(const Formats &formats) {
 
 // Stands in for every rule in the passes that do not depend on the rule.
 struct AnyRule : Rule<AnyRule> {
+  static constexpr std::array<Option, 0> options{};
   static constexpr std::array<Slot, 0> slots{};
   template <class V>
   struct Scalars {};
@@ -65,6 +67,9 @@ template <class R>
   }
   if constexpr (R::Scheme::kTakesTerms) {
     kernels.terms = first_of<R, Pass::terms, Float, Double, Mixed>(formats);
+  }
+  if constexpr (has_option<R>("cautious")) {
+    kernels.agreement = first_of<R, Pass::agreement, Float, Double, Mixed>(formats);
   }
   kernels.gradient = first_of<AnyRule, Pass::gradient, Float, Double, Mixed>(formats);
   using Evaluated = std::conditional_t<Evaluates<R>, R, AnyRule>;

@@ -1,10 +1,12 @@
 #include "schemes/elementwise.hpp"
 
+#include "schemes/cautious.hpp"
 #include "schemes/rows.hpp"
 
 namespace optstep::schemes {
 
-TensorPlan Elementwise::plan(const TensorSpec &tensor, const Group & /*group*/) const {
+TensorPlan Elementwise::plan(const TensorSpec &tensor, const Group &group) const {
+  if (is_cautious(group)) return kSharedScheme<Cautious>.plan(tensor, group);
   return {.scheme = this, .matrices = tensor.as_rows(), .is_divisible = true};
 }
 

@@ -2,13 +2,17 @@
 
 #include <utility>
 
+#include "schemes/cautious.hpp"
 #include "schemes/elementwise.hpp"
 #include "schemes/sums.hpp"
 
 namespace optstep::schemes {
 
-TensorPlan GroupSums::plan(const TensorSpec &tensor, const Group & /*group*/) const {
-  return {.scheme = this, .matrices = tensor.as_rows(), .is_divisible = true, .spans_group = true};
+TensorPlan GroupSums::plan(const TensorSpec &tensor, const Group &group) const {
+  return {.scheme = this,
+          .matrices = tensor.as_rows(),
+          .is_divisible = !is_cautious(group),
+          .spans_group = true};
 }
 
 void GroupSums::update(const Context &context, const JobList &list) const {
@@ -34,6 +38,8 @@ void GroupSums::update(const Context &context, const JobList &list) const {
     latest->prepare(facts, latest->coefficients);
   }
   list.jobs.back().cohort->advance_group(facts);
+  if ((latest->coefficients.features & kCautious) != 0)
+    return kSharedScheme<Cautious>.update(context, list);
   kSharedScheme<Elementwise>.update(context, list);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/tensor_spec.hpp"
+#include "schemes/cautious.hpp"
 
 namespace optstep::schemes {
 
@@ -11,8 +12,9 @@ inline void check_sparse(const TensorSpec &tensor, const Group &group, bool rule
                    what...);
   };
   refuse_if(tensor.shape.empty(), "rank 0");
+  refuse_if(is_cautious(group), "cautious");
   refuse_if(!rule_takes_rows, group.rule().name,
-            "; use sgd, adagrad, rowwise_adagrad, adam or adamw");
+            "; use sgd, adagrad, rowwise_adagrad, ftrl, adam or adamw");
   refuse_if(group.has_slots_that_need("momentum"), "momentum");
   refuse_if(group["state_bits"] == 8, "state_bits 8");
 }

@@ -1,5 +1,6 @@
 #include "schemes/tensor_sums.hpp"
 
+#include "schemes/cautious.hpp"
 #include "schemes/sums.hpp"
 
 namespace optstep::schemes {
@@ -10,11 +11,9 @@ TensorPlan TensorSums::plan(const TensorSpec &tensor, const Group & /*group*/) c
 
 void TensorSums::update(const Context &context, const JobList &list) const {
   for_each_job(list, context.team, [&](const Job &job) {
-    const Coefficients coefficients = in_arithmetic_of(
+    Coefficients coefficients = in_arithmetic_of(
         job.grad_format, [&]<class T>(T) { return prepare_with_norms<T>(context, job, kNoInput); });
-    context.team.share_chunks(job.count, [&](std::size_t begin, std::size_t count) {
-      job.kernels->update(job.args(coefficients, begin, count));
-    });
+    update_whole(context, job, coefficients);
   });
 }
 

@@ -15,7 +15,7 @@
 namespace optstep::OPTSTEP_ISA {
 namespace {
 
-enum class Pass { update, terms, gradient, evaluate };
+enum class Pass { update, terms, agreement, gradient, evaluate };
 enum class Master { never, maybe, always };
 
 // The formats that one instance of the driver serves. StateBits is the OR of the widths.
@@ -74,6 +74,8 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   using Pending = std::array<PendingBlock, sizeof...(S)>;
   static constexpr std::size_t kScalars =
       std::is_empty_v<Scalars> ? 0 : sizeof(typename R::template Scalars<std::byte>);
+  static constexpr Features kImpossible = only_if(!has_option<R>("cautious"), kCautious) |
+                                          only_if(!has_option<R>("cautious_decay"), kCautiousDecay);
   static constexpr bool kWrites = ThePass == Pass::update;
   static constexpr std::size_t kFetchAhead = 1024 / sizeof(T);
 
@@ -103,7 +105,15 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
         input_(static_cast<const T *>(args.input)),
         outputs_{static_cast<T *>(args.outputs[0]), static_cast<T *>(args.outputs[1])},
         present_(storage.present),
-        features_(args.coefficients->features) {}
+        features_(args.coefficients->features) {
+    if (kWrites && has(kCautious))
+      caution_gain_ = V(static_cast<T>(args.coefficients->caution_gain));
+    if (has(kBounds)) {
+      const auto [lower, upper] =
+          args.coefficients->boxes[static_cast<std::size_t>(storage.param_format)];
+      box_ = {V(static_cast<T>(lower)), V(static_cast<T>(upper))};
+    }
+  }
 
   template <std::size_t... I>
   static Scalars broadcast(const CoefficientsIn<T> &k, std::index_sequence<I...> /*indices*/) {
@@ -112,7 +122,7 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
 
   // Whether the step has any of these.
   [[nodiscard]] bool has(Features features) const {
-    return ((Fixed == kAnyFeatures ? features_ : Fixed) & features) != 0;
+    return ((Fixed == kAnyFeatures ? features_ : Fixed) & ~kImpossible & features) != 0;
   }
 
   [[nodiscard]] std::uint64_t present() const {
@@ -186,6 +196,8 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
       const Terms<V> terms = R::terms(scalars_, e);
       terms[0].store(outputs_[0] + (i - shift_));
       if (outputs_[1] != nullptr) terms[1].store(outputs_[1] + (i - shift_));
+    } else if constexpr (ThePass == Pass::agreement) {
+      if_agrees(R::update(scalars_, e).direction, e.g, V(1)).store(outputs_[0] + (i - shift_));
     } else {
       (ThePass == Pass::gradient ? e.g : evaluate(e)).store(outputs_[0] + (i - shift_));
     }
@@ -197,7 +209,11 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
       R::update(scalars_, e);
     } else {
       Update<V> update = R::update(scalars_, e);  // GCC keeps a const one in memory
-      e.p = stepped(e.p, update.rate, update.direction);
+      e.p = stepped(e.p, e.g, update.rate, update.direction);
+    }
+    if (has(kBounds)) [[unlikely]] {
+      if constexpr (requires { R::confine(scalars_, box_, e); }) R::confine(scalars_, box_, e);
+      e.p = box_.clamp(e.p);
     }
     if constexpr (requires { R::follow(scalars_, e); }) R::follow(scalars_, e);
   }
@@ -205,13 +221,25 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   // A decay of 0 is skipped, since it would turn a weight of -Inf, as in a mask, into NaN.
   [[nodiscard]] V shrunk(V p) const { return has(kShrinks) ? decayed(p, common_.shrink) : p; }
 
-  [[nodiscard]] V stepped(V p, V rate, V direction) const {
-    if (!has(kDithers)) [[likely]]
+  [[nodiscard]] V stepped(V p, V g, V rate, V direction) const {
+    if (!has(kDithers | kCautious | kCautiousDecay)) [[likely]] {
       return fnma(rate, direction, shrunk(p));
+    }
     // The decay and the step share one rounding.
-    const V change =
-        has(kShrinks) ? fnma(common_.shrink, p, dither_.inward_offset(p)) : dither_.offset(p);
+    V change(0);
+    if (has(kDithers))
+      change = has(kShrinks) && !has(kCautiousDecay) ? dither_.inward_offset(p) : dither_.offset(p);
+    if (has(kShrinks)) {
+      const V decaying = has(kCautiousDecay) ? if_less(sign(p) * direction, V(0), V(0), p) : p;
+      change = fnma(common_.shrink, decaying, change);
+    }
+    if (has(kCautious)) rate = if_agrees(direction, g, caution_gain_ * rate);
     return p + fnma(rate, direction, change);
+  }
+
+  // Otherwise 0. The product of the two themselves could underflow.
+  static V if_agrees(V direction, V g, V then) {
+    return if_less(V(0), sign(g) * direction, then, V(0));
   }
 
   // A master weight counts only while the parameter is its rounding, so an edit by the caller wins.
@@ -238,7 +266,10 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   }
 
   [[nodiscard]] V evaluate(const State &e) const {
-    if constexpr (Evaluates<R>) return R::evaluate(common_.lookback, e);
+    if constexpr (Evaluates<R>) {
+      const V point = R::evaluate(common_.lookback, e);
+      return has(kBounds) ? box_.clamp(point) : point;
+    }
     return e.p;
   }
 
@@ -270,6 +301,8 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   Scalars scalars_;
   Common<V> common_;
   Dither<V> dither_;
+  Box<V> box_{V(0), V(0)};
+  V caution_gain_{T(0)};
   T *master_;
   Stream<T, Form::kParams> params_;
   Stream<T, Form::kGrads> grads_;

@@ -13,6 +13,9 @@ enum Feature : Features {
   kDithers = 1U << 4U,  // the change of p
   kAverages = 1U << 5U,
   kRestartsAverage = 1U << 6U,
+  kBounds = 1U << 7U,
+  kCautious = 1U << 8U,
+  kCautiousDecay = 1U << 9U,
 };
 
 inline constexpr Features kAdjustsGradient = kScales | kClamps | kCouples;

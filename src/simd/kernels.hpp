@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "base/box.hpp"
 #include "base/format.hpp"
 #include "simd/dither.hpp"
 #include "simd/features.hpp"
@@ -59,6 +60,8 @@ struct Coefficients : InBoth<CoefficientsIn> {
   std::uint64_t seed;  // these two decide how stores round
   std::uint64_t step;
   Features features;
+  double caution_gain;  // multiplies the steps that are kept; set only with kCautious
+  std::array<Box<double>, kParamFormats.size()> boxes;  // by format; set only with kBounds
 };
 
 // Places in a tensor's table of arrays. Slot s of its rule is at kFirstSlot + s.
@@ -105,9 +108,10 @@ struct Formats {
 // `update` alone writes the tensor; the others write KernelArgs::outputs.
 struct RuleKernels {
   Kernel update;
-  Kernel terms;     // null for a rule that has none
-  Kernel gradient;  // g as the rule would see it
-  Kernel evaluate;  // the weights to evaluate; reads no gradient
+  Kernel terms;      // null for a rule that has none
+  Kernel agreement;  // 1 where the step agrees with g, or else 0; null unless it can be cautious
+  Kernel gradient;   // g as the rule would see it
+  Kernel evaluate;   // the weights to evaluate; reads no gradient
 };
 
 // Loops that belong to no rule. Results do not depend on the width of the vectors.

@@ -1,6 +1,7 @@
 // The vector that rules are written over: two registers, so that its 16-bit form fills one.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <limits>
 #include <type_traits>
@@ -82,6 +83,7 @@ struct Vec {
   friend Vec operator|(Vec a, Vec b) { return {a.low | b.low, a.high | b.high}; }
   friend Vec operator^(Vec a, Vec b) { return {a.low ^ b.low, a.high ^ b.high}; }
   friend Vec operator>>(Vec a, int bits) { return {a.low >> bits, a.high >> bits}; }
+  friend Vec operator<<(Vec a, int bits) { return {a.low << bits, a.high << bits}; }
   friend Vec operator-(Vec a) { return a ^ Vec(T(-0.0)); }
 
   // a b + c and c - a b, rounded once where the ISA can.
@@ -108,6 +110,13 @@ struct Vec {
 
   // The power of two at or below the size of a, with its sign.
   friend Vec binade(Vec a) { return a & Vec(-std::numeric_limits<T>::infinity()); }
+
+  // Lets a rule branch on one of its scalars.
+  friend T first_lane(Vec a) {
+    std::array<T, size> lanes;
+    a.store(lanes.data());
+    return lanes[0];
+  }
 
   friend Vec saturate(Vec a) { return min(Vec(kSaturated<T>), a); }
 };

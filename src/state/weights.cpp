@@ -1,5 +1,6 @@
 #include "state/weights.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/chunk.hpp"
@@ -86,6 +87,25 @@ void evaluate(const Kernels &kernels, const Team &team, const Tensor &tensor, co
     if (is_at_hand)
       return convert(kernels, is_averaged ? state.arrays[kAverage] : from, to, begin, count);
     compute_weights(kernels, tensor, rule, from, is_averaged, to, begin, count);
+  });
+}
+
+void confine(const Kernels &kernels, const Team &team, const Tensor &tensor, Box<double> box,
+             void *weights) noexcept {
+  const Array array{weights, tensor.param_format};
+  const Box<double> exact = rounded_inwards(box, array.format);
+  team.share_chunks(tensor.size, [&](std::size_t begin, std::size_t count) {
+    in_arithmetic_of(array.format, [&]<class T>(T) {
+      ChunkBuffer<T> buffer;
+      T *values = buffer.data();
+      const auto lower = static_cast<T>(exact.lower);
+      const auto upper = static_cast<T>(exact.upper);
+      for_each_chunk(begin, begin + count, [&](std::size_t first, std::size_t length) {
+        kernels.in<T>().decode(array, first, length, values);
+        for (T &value : std::span(values, length)) value = std::clamp(value, lower, upper);
+        kernels.in<T>().encode(array, first, length, values);
+      });
+    });
   });
 }
 

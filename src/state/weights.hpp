@@ -16,4 +16,8 @@ void refresh_copies(const Kernels &kernels, const Team &team, const Tensor &tens
 void evaluate(const Kernels &kernels, const Team &team, const Tensor &tensor, const RuleInfo &rule,
               const void *params, void *out) noexcept;
 
+// Clamps weights in the tensor's format. An average can lie outside a box that it predates.
+void confine(const Kernels &kernels, const Team &team, const Tensor &tensor, Box<double> box,
+             void *weights) noexcept;
+
 }  // namespace optstep

@@ -53,6 +53,12 @@ void Cohort::prepare(const StepFacts &facts, NumbersAt after, Coefficients &out)
                   only_if(k.coupled != 0, kCouples) | only_if(k.shrink != 0, kShrinks);
   if (decision_->has_averages)
     out.features |= kAverages | only_if(average_rate == 1, kRestartsAverage);
+  if (group_->is_bounded()) [[unlikely]] {
+    out.features |= kBounds;
+    for (const Format format : kParamFormats) {
+      out.boxes[static_cast<std::size_t>(format)] = rounded_inwards(group_->box(), format);
+    }
+  }
 }
 
 }  // namespace optstep

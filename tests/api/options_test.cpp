@@ -74,7 +74,7 @@ TEST(Listing, ValuesOutsideTheRangeAreRefusedWithTheRange) {
                                   kNan, kInf, -kInf};
     if (has_flag(option, OPT_OPTION_INTEGER)) values.push_back(option.min + 0.5);
     Handle handle(with_option(rule, "seed", 0));
-    std::erase(values, option.max);  // which may be Inf
+    for (const double end : {option.min, option.max}) std::erase(values, end);  // it may be Inf
     for (const double value : values) {
       EXPECT_THAT(try_build(with_option(rule, option.name, value)),
                   fails(OPT_ERR_VALUE, option.name));

@@ -84,9 +84,10 @@ TEST_P(PrecisionByRule, EpsIsNotLostInFp16) {
     for (Array &params : run.params) params = Array(OPT_F16, params.size(), param);
     for (Array &grads : run.grads) grads = Array(OPT_F16, grads.size(), grad);
     ASSERT_OK(run.step());
-    const bool moves = grad != 0 || rule() == "asgd";  // which decays by `lambd`
+    const bool moves = grad != 0 || rule() == "asgd";      // which decays by `lambd`
+    const double expected = rule() == "ftrl" ? 0 : param;  // it computes the weights anew
     EXPECT_THAT(join(run.params).values(),
-                testing::Each(testing::DoubleNear(param, moves ? 0.2 : 0)));
+                testing::Each(testing::DoubleNear(expected, moves ? 0.2 : 0)));
   }
 }
 

@@ -13,7 +13,7 @@ EACH_ISA_SUITE(Sparse);
 
 constexpr size_t kRows = 6;
 constexpr size_t kMostRows = 8;
-constexpr std::array kSparseRules = {"sgd", "adagrad", "adam", "adamw", "rowwise_adagrad"};
+constexpr std::array kSparseRules = {"sgd", "adagrad", "adam", "adamw", "rowwise_adagrad", "ftrl"};
 
 Model table(const std::string &rule, size_t width, const Options &handle_options = {},
             const Options &group_options = {}, opt_type type = OPT_F32) {
@@ -83,6 +83,7 @@ TEST_P(Sparse, ManyRowsInAnyOrderGetTheDenseStepOnAnyThreads) {
     padded[rows[i / kWidth] * kWidth + i % kWidth] = values[i];
   }
   for (const char *rule : kSparseRules) {
+    if (rule == std::string_view("ftrl")) continue;  // its dense step takes idle rows to 0
     for (const double threads : {1, 2}) {
       // Without decay, rows whose gradient has always been zero stand still in a dense step too.
       Training run(Model{{{"all", rule, {{"weight_decay", 0}}, {tensor}}}, {{"threads", threads}}});

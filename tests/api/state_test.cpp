@@ -170,6 +170,7 @@ TEST_P(StateByRule, SyncRestartsEveryCopyOfTheWeights) {
     }
     const auto edited = testing::Each(testing::DoubleNear(64, 4));
     EXPECT_THAT(run.handle.eval(run.params[1], 1).values(), edited);
+    if (rule() == "ftrl") continue;  // whose step computes the weights anew
     run.train(1);
     State after = run.tensor_progress(1);
     for (const char *copy : {"params", "eval", "master", "average", "z", "p0", "ax"}) {

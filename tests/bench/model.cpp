@@ -145,6 +145,9 @@ std::map<std::string, Recipe> recipes() {
   std::map<std::string, Recipe> all = {
       {"sgd+momentum", {"sgd", {{"momentum", 0.9}}}},
       {"rmsprop+centered", {"rmsprop", {{"centered", 1}}}},
+      {"adamw+cautious", {"adamw", {{"cautious", 1}}}},
+      {"adamw+cautious_decay", {"adamw", {{"cautious_decay", 1}}}},
+      {"adamw+bounds", {"adamw", {{"param_min", -1}, {"param_max", 1}}}},
       {"adam+amsgrad", {"adam", {{"amsgrad", 1}}}},
       // The gradient never changes here, and the step size would overflow.
       {"prodigy", {"prodigy", {{"d_coef", 1e-6}}}}};

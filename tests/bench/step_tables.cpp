@@ -65,8 +65,8 @@ void add_limit_tables() {
   const Table &summing = add_table(
       {"summing", "Rules with sums over a row, tensor or group, against a limit of one pass.",
        columns});
-  const std::set<std::string> with_sums = {"adafactor", "lamb", "lars", "prodigy",
-                                           "rowwise_adagrad"};
+  const std::set<std::string> with_sums = {"adafactor", "adamw+cautious", "lamb",
+                                           "lars",      "prodigy",        "rowwise_adagrad"};
   for (const Table *table : {&elementwise, &summing}) {
     for (const size_t side : {512, 8192}) {
       for (const auto &named : recipes()) {

@@ -1,6 +1,7 @@
 """Writes golden.json: what other optimizer libraries compute, in float64, on fixed inputs.
 
-Needs torch, jax, optax, schedulefree and prodigyopt. The tests need only the file.
+Needs torch, jax, optax, schedulefree, prodigyopt, timm, and keras with KERAS_BACKEND=torch. The
+tests need only the file.
 """
 
 import json
@@ -12,13 +13,16 @@ from unittest import mock
 
 import jax
 import jax.numpy as jnp
+import keras
 import optax
 import prodigyopt
 import schedulefree
+import timm.optim
 import torch
 
 jax.config.update("jax_enable_x64", True)
 torch.set_default_dtype(torch.float64)
+keras.config.set_floatx("float64")
 
 SIZE = 24
 SHAPES = [[4, 5], [4]]
@@ -62,6 +66,8 @@ def torch_arguments(options):
     }.items():
         if all(part in arguments for part in parts):
             arguments[name] = tuple(arguments.pop(part) for part in parts)
+    if "cautious" in arguments:
+        arguments["caution"] = arguments.pop("cautious")
     if "adjust_lr_fn" in arguments:
         arguments["adjust_lr_fn"] = ["original", "match_rms_adamw"][arguments["adjust_lr_fn"]]
     return arguments
@@ -116,6 +122,18 @@ def by_optax(rule, make, options):
         params = optax.apply_updates(params, updates)
     case = {"rule": rule, "source": f"optax {make.__name__}", "options": options}
     return case | {"shapes": SHAPES, "params": joined(params)}
+
+
+def by_keras(rule, optimizer_type, options):
+    arguments = dict(options)
+    optimizer = optimizer_type(arguments.pop("lr"), **arguments)
+    params = [keras.Variable(tensor) for tensor in split(PARAMS, SHAPES)]
+    for grads, factor in zip(GRADS, LR_FACTORS, strict=True):
+        optimizer.learning_rate = options["lr"] * factor
+        optimizer.apply(split(grads, SHAPES), params)
+    case = {"rule": rule, "source": f"keras {optimizer_type.__name__}", "options": options}
+    case |= {"tolerance": 1e-6, "note": "Keras's operations round to float32"}
+    return case | {"shapes": SHAPES, "params": joined(param.value for param in params)}
 
 
 def lr_then_trace(lr, momentum, weight_decay):
@@ -204,6 +222,34 @@ def optax_cases():
         yield by_optax("lars", optax.lars, BASE | lars)
     mix = {"beta3": 0.95, "alpha": 2, "eps_root": 0.02}
     yield by_optax("ademamix", optax.contrib.ademamix, ADAM | mix)
+    for rule, make in ("adabelief", optax.adabelief), ("adan", optax.adan):
+        yield by_optax(rule, make, {"lr": 0.05})
+    yield by_optax("adabelief", optax.adabelief, ADAM | {"eps_root": 0.02, "nesterov": True})
+    yield by_optax("adan", optax.adan, ADAM | {"beta3": 0.9, "eps_root": 0.02})
+    yield by_optax("adopt", optax.contrib.adopt, {"lr": 0.05})
+    adopt = {"lr": 0.05, "beta1": 0.7, "beta2": 0.85, "eps": 0.2}
+    yield by_optax("adopt", optax.contrib.adopt, adopt | {"nesterov": True, "use_clipping": False})
+
+
+def keras_cases():
+    yield by_keras("ftrl", keras.optimizers.Ftrl, {"lr": 0.0625})
+    penalties = {
+        "l1_regularization_strength": 2,
+        "l2_regularization_strength": 0.5,
+        "l2_shrinkage_regularization_strength": 0.125,
+        "beta": 0.25,
+    }
+    for power in -0.5, -0.75, 0:
+        options = {"lr": 0.25, "weight_decay": 0.25, "initial_accumulator_value": 0.375}
+        options |= penalties | {"learning_rate_power": power}
+        yield by_keras("ftrl", keras.optimizers.Ftrl, options)
+
+
+def timm_cases():
+    cautious = {"cautious": True}
+    yield by_torch("adamw", timm.optim.AdamWLegacy, ADAM | cautious)
+    yield by_torch("lion", timm.optim.Lion, BASE | {"beta1": 0.7, "beta2": 0.85} | cautious)
+    yield by_torch("sgd", timm.optim.SGDW, {"lr": 0.05, "momentum": 0.7} | cautious)
 
 
 def authors_cases():
@@ -219,7 +265,7 @@ def authors_cases():
 
 
 def main():
-    packages = ["torch", "jax", "optax", "schedulefree", "prodigyopt"]
+    packages = ["torch", "jax", "optax", "keras", "timm", "schedulefree", "prodigyopt"]
     inputs = {
         "versions": {package: version(package) for package in packages},
         "lr_factors": LR_FACTORS,
@@ -227,7 +273,8 @@ def main():
         "params": PARAMS,
         "grads": GRADS,
     }
-    cases = [*torch_cases(), *muon_cases(), *optax_cases(), *authors_cases()]
+    sources = torch_cases, muon_cases, optax_cases, keras_cases, timm_cases, authors_cases
+    cases = [case for source in sources for case in source()]
     # One case a line, so that a diff shows which ones changed.
     fields = "".join(f'"{name}": {json.dumps(value)},\n' for name, value in inputs.items())
     lines = ",\n".join(json.dumps(case) for case in cases)

@@ -43,6 +43,9 @@ PEERS = {
     "asgd": torch_optim("ASGD"),
     "lion": deepspeed("Lion") + optax(lambda o: o.lion(1e-4)),
     "ademamix": optax(lambda o: o.contrib.ademamix(1e-3)),
+    "adabelief": optax(lambda o: o.adabelief(1e-3)),
+    "adan": optax(lambda o: o.adan(1e-3)),
+    "adopt": optax(lambda o: o.contrib.adopt(1e-3)),
     "schedule_free_adamw": schedule_free("AdamW")
     + optax(lambda o: o.contrib.schedule_free_adamw()),
     "schedule_free_sgd": schedule_free("SGD") + optax(lambda o: o.contrib.schedule_free_sgd()),

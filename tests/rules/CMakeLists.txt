@@ -7,8 +7,8 @@ target_precompile_headers(optstep_rule_support REUSE_FROM optstep_test_support)
 target_include_directories(optstep_rule_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(optstep_rule_support PUBLIC OPTSTEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-optstep_add_test(rules_test bounds_test.cpp drift_test.cpp extreme_options_test.cpp manual_test.cpp
-                 numerics_test.cpp reference_test.cpp)
+optstep_add_test(rules_test bounds_test.cpp box_test.cpp cautious_test.cpp drift_test.cpp
+                 extreme_options_test.cpp manual_test.cpp numerics_test.cpp reference_test.cpp)
 optstep_add_test(long_run_test long_run_test.cpp)
 optstep_add_test(longer_run_test long_run_test.cpp)
 optstep_add_test(same_bits_test same_bits_test.cpp)

@@ -117,7 +117,8 @@ TEST_P(Bounds, LeaveNoElementBehind) {
         Array params(type, n, 1);
         Handle handle(
             Format{type, type}.model(rule(), reference_for(rule()).all_moves(), {{1, n}}));
-        ASSERT_OK(handle.step(params, {type, n, 1}));
+        // The first step of adopt only measures the gradient.
+        for (int step = 0; step < 2; ++step) ASSERT_OK(handle.step(params, {type, n, 1}));
         ASSERT_GT(std::abs(params[0] - 1), 1e-4);
         ASSERT_TRUE(all_near(params.values(), std::vector(n, params[0]), 1e-6)) << name_of(type);
       }

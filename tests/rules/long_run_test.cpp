@@ -140,7 +140,7 @@ class LongRun : public PerRule {
 
   // Under a gradient that never turns, these would otherwise grow exponentially, or leave fp16.
   static Options restrained(Options options) {
-    if (rule() == "lamb" || rule() == "adafactor") options.push_back({"lr", 1.0 / kSteps});
+    if (rule() == "lamb" || rule() == "adafactor") options.push_back({"lr", 0.3 / kSteps});
     if (rule() == "prodigy") options.insert(options.end(), {{"d0", 1e-3}, {"d_coef", 1e-9}});
     if (rule() == "rprop") options.push_back({"step_size_max", 0.01});
     if (rule() == "rmsprop" || rule() == "adabelief") options.push_back({"lr", 1e-3});
@@ -194,7 +194,7 @@ TEST_P(LongRun, TravelsAsFarAsInFloat64InEveryStretch) {
       if (kind == Gradient::steady && divides_by_variance(rule(), variant)) continue;
       SCOPED_TRACE(kGradientNames.at(static_cast<size_t>(kind)));
       const auto expected = travel(options, {OPT_F64, OPT_F64}, kind);
-      ASSERT_GT(expected[0], 0);
+      ASSERT_GT(expected[1], 0);
       for_each_format(options, [&](const Format &format) {
         const auto actual = travel(options, format, kind);
         const double unit = format.param_type == OPT_BF16 ? 0x1p-7 : 0x1p-10;

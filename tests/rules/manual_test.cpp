@@ -12,7 +12,8 @@ namespace {
 // The same in every rule, so the manual gives them once.
 bool is_common(const opt_option_info &option) {
   const std::string_view name = option.name;
-  return name == "maximize" || name == "frozen" || name == "state_bits" || name == "master_weights";
+  return name == "maximize" || name == "frozen" || name == "state_bits" ||
+         name == "master_weights" || name == "param_min" || name == "param_max";
 }
 
 const char *when_set(const opt_option_info &option) {

@@ -109,6 +109,7 @@ TEST_P(Numerics, TheCallersFloatingPointModeIsNeitherUsedNorChanged) {
 TEST_P(Numerics, AZeroGradientMovesNothing) {
   for_each_case([](const Options &options, const Format &format) {
     for (const double param : {0.0, 2.0}) {
+      if (rule() == "ftrl" && param != 0) continue;  // its weights come from its state
       Uniform run(rule(), options, param, format);
       if (rule() == "asgd") run.handle.set("lambd", 0).or_throw();  // a decay of its own
       run.step(0.0);

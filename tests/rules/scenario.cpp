@@ -72,14 +72,14 @@ std::vector<Variable> run_reference(const Scenario &scenario) {
     reference.step(settings, group);
     for (Variable &x : group) {
       // The caller's buffer rounds the parameters, and prodigy measures how far they have moved.
-      x.p = to_vec(Array(x.tensor.param_type, to_vector(x.p)));
+      x.p = to_vec(Array(x.tensor.param_type, to_vector(confined(settings, x.p))));
       for (const auto &[name, values] : x.state) {
         double &peak = x.number("peak " + name);
         peak = std::max(peak, largest(values));
       }
     }
   }
-  for (Variable &x : group) x.scratch["eval"] = reference.eval(settings, x);
+  for (Variable &x : group) x.scratch["eval"] = confined(settings, reference.eval(settings, x));
   return group;
 }
 

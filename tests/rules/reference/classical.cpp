@@ -19,21 +19,21 @@ void sgd(const Settings &o, Variable &x) {
     if (x.t > 1) buffer = o["momentum"] * buffer + (1 - o["dampening"]) * x.g;
     direction = o.on("nesterov") ? Vec(x.g + o["momentum"] * buffer) : buffer;
   }
-  x.p -= o["lr"] * direction;
+  descend(o, x, o["lr"] * direction);
 }
 
 void momentum(const Settings &o, Variable &x) {
   decay_coupled(o, x);
   Vec &v = x.slot("velocity");
   v = o["momentum"] * v - o["lr"] * x.g;
-  x.p += v;
+  descend(o, x, -v);
 }
 
 void ema_momentum(const Settings &o, Variable &x) {
   decay_coupled(o, x);
   Vec &v = x.slot("exp_avg");
   average(v, o["beta1"], x.g);
-  x.p -= o["lr"] * v;
+  descend(o, x, o["lr"] * v);
 }
 
 // Sutskever's form, on theta itself: p is only the point where the next gradient is taken, so the
@@ -47,6 +47,12 @@ void nag(const Settings &o, Variable &x) {
   theta += v;
   mu = o["momentum"];
   x.p = theta + mu * v;
+  const Vec inside = confined(o, x.p);
+  for (size_t i = 0; i < inside.size(); ++i) {
+    if (inside[i] == x.p[i]) continue;
+    v[i] = 0;
+    theta[i] = inside[i];
+  }
 }
 
 void adagrad(const Settings &o, Variable &x) {
@@ -74,14 +80,14 @@ void rmsprop(const Settings &o, Variable &x) {
     Vec &buffer = x.slot("momentum_buffer");
     direction = buffer = o["momentum"] * buffer + direction;
   }
-  x.p -= o["lr"] * direction;
+  descend(o, x, o["lr"] * direction);
 }
 
 void rmsprop_graves(const Settings &o, Variable &x) {
   decay_coupled(o, x);
   Vec &v = x.slot("velocity");
   v = o["momentum"] * v - o["lr"] * x.g / sqrt(variance(o, x) + o["eps"]);
-  x.p += v;
+  descend(o, x, -v);
 }
 
 void adadelta(const Settings &o, Variable &x) {
@@ -95,7 +101,7 @@ void adadelta(const Settings &o, Variable &x) {
 }
 
 void adam(const Settings &o, Variable &x) {
-  (o.on("decoupled_weight_decay") ? decay_decoupled : decay_coupled)(o, x);
+  const double shrink = decay_as_chosen(o, x);
   Vec &m = x.slot("exp_avg");
   average(m, o["beta1"] * std::pow(o["beta1_decay"], x.t - 1), x.g);
   average(x.slot("exp_avg_sq"), o["beta2"], x.g * x.g);
@@ -105,7 +111,7 @@ void adam(const Settings &o, Variable &x) {
   const Vec denominator = o.on("eps_before_correction")
                               ? Vec((sqrt(s) + o["eps"]) / std::sqrt(bias))
                               : Vec(sqrt(s / bias) + o["eps"]);
-  x.p -= o["lr"] * (m / correction(o["beta1"], x.t)) / denominator;
+  descend(o, x, o["lr"] * (m / correction(o["beta1"], x.t)) / denominator, shrink);
 }
 
 Options adam_defaults(double weight_decay, double decoupled) {

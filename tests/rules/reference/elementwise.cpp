@@ -1,4 +1,4 @@
-// The later elementwise rules, after torch.optim, optax and schedulefree.
+// The later elementwise rules, after torch.optim, optax, Keras and schedulefree.
 #include <algorithm>
 #include <cmath>
 
@@ -13,29 +13,32 @@ void adamax(const Settings &o, Variable &x) {
   Vec &u = x.slot("exp_inf");
   average(m, o["beta1"], x.g);
   u = maximum(o["beta2"] * u, abs(x.g) + o["eps"]);
-  x.p -= o["lr"] / correction(o["beta1"], x.t) * m / u;
+  descend(o, x, o["lr"] / correction(o["beta1"], x.t) * m / u);
 }
 
 // What nadam and radam do before they differ.
-void decay_and_average(const Settings &o, Variable &x) {
-  (o.on("decoupled_weight_decay") ? decay_decoupled : decay_coupled)(o, x);
+void average_moments(const Settings &o, Variable &x) {
   average(x.slot("exp_avg"), o["beta1"], x.g);
   average(x.slot("exp_avg_sq"), o["beta2"], x.g * x.g);
 }
 
 void nadam(const Settings &o, Variable &x) {
-  decay_and_average(o, x);
+  const double shrink = decay_as_chosen(o, x);
+  average_moments(o, x);
   const auto mu = [&](double t) {
     return o["beta1"] * (1 - std::pow(0.96, t * o["momentum_decay"]) / 2);
   };
   const double product = x.scalar("mu_product", 1) *= mu(x.t);
   const Vec ahead = mu(x.t + 1) * x.slot("exp_avg") / (1 - product * mu(x.t + 1)) +
                     (1 - mu(x.t)) * x.g / (1 - product);
-  x.p -= o["lr"] * ahead / (sqrt(x.slot("exp_avg_sq") / correction(o["beta2"], x.t)) + o["eps"]);
+  descend(o, x,
+          o["lr"] * ahead / (sqrt(x.slot("exp_avg_sq") / correction(o["beta2"], x.t)) + o["eps"]),
+          shrink);
 }
 
 void radam(const Settings &o, Variable &x) {
-  decay_and_average(o, x);
+  const double shrink = decay_as_chosen(o, x);
+  average_moments(o, x);
   const double bias = correction(o["beta2"], x.t);
   const double limit = 2 / (1 - o["beta2"]) - 1;
   const double rho = limit - 2 * x.t * (1 - bias) / bias;
@@ -44,7 +47,7 @@ void radam(const Settings &o, Variable &x) {
     const double r = std::sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho));
     direction *= r * std::sqrt(bias) / (sqrt(x.slot("exp_avg_sq")) + o["eps"]);
   }
-  x.p -= o["lr"] * direction;
+  descend(o, x, o["lr"] * direction, shrink);
 }
 
 void rprop(const Settings &o, Variable &x) {
@@ -66,29 +69,91 @@ void asgd(const Settings &o, Variable &x) {
   decay_coupled(o, x);
   double &eta = x.scalar("eta", o["lr"]);
   double &mu = x.scalar("mu", 1);
-  x.p = (1 - o["lambd"] * eta) * x.p - eta * x.g;
+  x.p = confined(o, (1 - o["lambd"] * eta) * x.p - eta * x.g);
   average(x.slot("ax"), 1 - mu, x.p);
   eta = o["lr"] / std::pow(1 + o["lambd"] * o["lr"] * x.t, o["alpha"]);
   mu = 1 / std::max(1.0, x.t - o["t0"]);
 }
 
 void lion(const Settings &o, Variable &x) {
-  decay_decoupled(o, x);
   Vec &m = x.slot("exp_avg");
-  x.p -= o["lr"] * sign(o["beta1"] * m + (1 - o["beta1"]) * x.g);
+  descend(o, x, o["lr"] * sign(o["beta1"] * m + (1 - o["beta1"]) * x.g),
+          o["lr"] * o["weight_decay"]);
   average(m, o["beta2"], x.g);
 }
 
 void ademamix(const Settings &o, Variable &x) {
-  decay_decoupled(o, x);
   Vec &fast = x.slot("exp_avg");
   Vec &slow = x.slot("exp_avg_slow");
   Vec &s = x.slot("exp_avg_sq");
   average(fast, o["beta1"], x.g);
   average(slow, o["beta3"], x.g);
   average(s, o["beta2"], x.g * x.g);
-  x.p -= o["lr"] * (fast / correction(o["beta1"], x.t) + o["alpha"] * slow) /
-         (sqrt(s / correction(o["beta2"], x.t) + o["eps_root"]) + o["eps"]);
+  descend(o, x,
+          o["lr"] * (fast / correction(o["beta1"], x.t) + o["alpha"] * slow) /
+              (sqrt(s / correction(o["beta2"], x.t) + o["eps_root"]) + o["eps"]),
+          o["lr"] * o["weight_decay"]);
+}
+
+void adabelief(const Settings &o, Variable &x) {
+  const double beta1 = o["beta1"];
+  Vec &m = x.slot("exp_avg");
+  Vec &s = x.slot("exp_avg_var");
+  average(m, beta1, x.g);
+  average(s, o["beta2"], (x.g - m) * (x.g - m));
+  s += o["eps_root"];
+  Vec ahead = m / correction(beta1, x.t);
+  if (o.on("nesterov")) {
+    ahead = beta1 * m / correction(beta1, x.t + 1) + (1 - beta1) * x.g / correction(beta1, x.t);
+  }
+  descend(o, x, o["lr"] * ahead / (sqrt(s / correction(o["beta2"], x.t)) + o["eps"]),
+          o["lr"] * o["weight_decay"]);
+}
+
+void adan(const Settings &o, Variable &x) {
+  Vec &previous = x.slot("prev_grad", x.g);
+  const Vec change = x.g - previous;
+  previous = x.g;
+  const auto corrected = [&](const char *name, double beta, const Vec &value) {
+    average(x.slot(name), beta, value);
+    return Vec(x.slot(name) / correction(beta, x.t));
+  };
+  const Vec ahead = x.g + (1 - o["beta2"]) * change;
+  const Vec m = corrected("exp_avg", o["beta1"], x.g);
+  const Vec v = corrected("exp_avg_diff", o["beta2"], change);
+  const Vec s = corrected("exp_avg_sq", o["beta3"], ahead * ahead);
+  descend(o, x, o["lr"] * (m + (1 - o["beta2"]) * v) / (sqrt(s + o["eps_root"]) + o["eps"]),
+          o["lr"] * o["weight_decay"]);
+}
+
+void adopt(const Settings &o, Variable &x) {
+  const double shrink = decay_as_chosen(o, x);
+  Vec &m = x.slot("exp_avg");
+  Vec &s = x.slot("exp_avg_sq", x.g * x.g);
+  if (x.t == 1) return;
+
+  Vec scaled = x.g / maximum(sqrt(s), x.filled(o["eps"]));
+  const double limit = o.on("use_clipping") ? std::pow(x.t - 1, 0.25) : HUGE_VAL;
+  for (double &value : scaled) value = std::clamp(value, -limit, limit);
+  average(s, o["beta2"], x.g * x.g);
+  average(m, o["beta1"], scaled);
+  Vec ahead = m;
+  if (o.on("nesterov")) average(ahead, o["beta1"], scaled);
+  descend(o, x, o["lr"] * ahead, shrink);
+}
+
+void ftrl(const Settings &o, Variable &x) {
+  Vec &n = x.slot("accumulator", o["initial_accumulator_value"]);
+  Vec &z = x.slot("linear");
+  const double lr = o["lr"];
+  if (lr == 0) return;
+  decay_decoupled(o, x);
+  const Vec before = pow(n, -o["learning_rate_power"]);
+  n += x.g * x.g;
+  const Vec after = pow(n, -o["learning_rate_power"]);
+  z += x.g + 2 * o["l2_shrinkage_regularization_strength"] * x.p - (after - before) / lr * x.p;
+  const Vec excess = maximum(abs(z) - o["l1_regularization_strength"], x.filled(0));
+  x.p = -sign(z) * excess / ((after + o["beta"]) / lr + 2 * o["l2_regularization_strength"]);
 }
 
 // The paper's three sequences: z descends, x averages z, and p = (1 - beta) z + beta x.
@@ -100,9 +165,13 @@ void schedule_free(const Settings &o, Variable &x, double beta, const Vec &direc
   const double total = x.number("weight_sum") += weight;
   Vec &mean = x.hidden("x", x.p);
   Vec &z = x.slot("z", x.p);
-  z -= lr * (direction + o["weight_decay"] * x.p);
-  average(mean, total > 0 ? 1 - weight / total : 1, z);
+  const double share = total > 0 ? weight / total : 0;
+  const Vec unbounded = z - lr * (direction + o["weight_decay"] * x.p);
+  z = confined(o, unbounded);
+  average(mean, 1 - share, z);
+  mean += std::sqrt(share) * (unbounded - z);
   x.p = (1 - beta) * z + beta * mean;
+  mean += (confined(o, x.p) - x.p) / beta;  // so that the line above holds of the clamped p
 }
 
 Vec schedule_free_x(const Settings & /*o*/, Variable &x) { return x.scratch.at("x"); }
@@ -184,6 +253,62 @@ std::vector<Reference> elementwise_references() {
         {"eps", 1e-8},
         {"eps_root", 0}},
        {lr, decay, beta1, beta2, eps, {{"beta3", 0.95}}, {{"alpha", 2}}, {{"eps_root", 0.02}}}},
+      {"adabelief",
+       each<adabelief>,
+       {{"lr", 1e-3},
+        {"weight_decay", 0},
+        {"beta1", 0.9},
+        {"beta2", 0.999},
+        {"eps", 1e-16},
+        {"eps_root", 1e-16},
+        {"nesterov", 0}},
+       {lr, decay, beta1, beta2, eps, {{"eps_root", 0.02}}, {{"nesterov", 1}}}},
+      {"adan",
+       each<adan>,
+       {{"lr", 1e-3},
+        {"weight_decay", 0},
+        {"beta1", 0.98},
+        {"beta2", 0.92},
+        {"beta3", 0.99},
+        {"eps", 1e-8},
+        {"eps_root", 1e-8}},
+       {lr, decay, beta1, beta2, eps, {{"beta3", 0.9}}, {{"eps_root", 0.02}}}},
+      {"adopt",
+       each<adopt>,
+       {{"lr", 1e-3},
+        {"weight_decay", 0},
+        {"beta1", 0.9},
+        {"beta2", 0.9999},
+        {"eps", 1e-6},
+        {"nesterov", 0},
+        {"use_clipping", 1},
+        {"decoupled_weight_decay", 0}},
+       {lr,
+        decay,
+        beta1,
+        beta2,
+        decoupled,
+        {{"eps", 0.2}},
+        {{"nesterov", 1}},
+        {.option = {"use_clipping", 0}, .context = {{"eps", 0.2}}, .combines = false}}},
+      {"ftrl",
+       each<ftrl>,
+       {{"lr", 1e-3},
+        {"weight_decay", 0},
+        {"learning_rate_power", -0.5},
+        {"initial_accumulator_value", 0.1},
+        {"l1_regularization_strength", 0},
+        {"l2_regularization_strength", 0},
+        {"l2_shrinkage_regularization_strength", 0},
+        {"beta", 0}},
+       {lr,
+        decay,
+        {{"learning_rate_power", -0.7}},
+        {{"initial_accumulator_value", 0.3}},
+        {{"l1_regularization_strength", 2}},
+        {{"l2_regularization_strength", 0.5}},
+        {{"l2_shrinkage_regularization_strength", 0.1}},
+        {{"beta", 0.2}}}},
       {"schedule_free_adamw",
        each<schedule_free_adamw>,
        {{"lr", 2.5e-3},

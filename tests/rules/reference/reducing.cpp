@@ -32,7 +32,7 @@ void lamb(const Settings &o, Variable &x) {
   const Vec m = x.slot("exp_avg") / correction(o["beta1"], x.t);
   const Vec s = x.slot("exp_avg_sq") / correction(o["beta2"], x.t);
   const Vec update = m / (sqrt(s + o["eps_root"]) + o["eps"]) + o["weight_decay"] * x.p;
-  x.p -= o["lr"] * trust_ratio(x.p, update, 1, 0) * update;
+  descend(o, x, o["lr"] * trust_ratio(x.p, update, 1, 0) * update);
 }
 
 void lars(const Settings &o, Variable &x) {
@@ -40,7 +40,7 @@ void lars(const Settings &o, Variable &x) {
   const Vec update = -o["lr"] * trust_ratio(x.p, x.g, o["trust_coefficient"], o["eps"]) * x.g;
   Vec &v = x.slot("velocity");
   v = o["momentum"] * v + update;
-  x.p += o.on("nesterov") ? Vec(o["momentum"] * v + update) : v;
+  descend(o, x, -(o.on("nesterov") ? Vec(o["momentum"] * v + update) : v));
 }
 
 // The last two dimensions are factored; any before them number separate matrices.
@@ -74,12 +74,11 @@ void adafactor(const Settings &o, Variable &x) {
   const double eps1 = o.on("eps1") ? o["eps1"] : x.epsilon();
   const double beta = 1 - std::pow(x.t, o["beta2_decay"]);
   const double size = std::max(o["eps2"], rms(x.p)) * std::min(o["lr"], 1 / std::sqrt(x.t));
-  decay_decoupled(o, x);
   const bool factored = x.tensor.shape.size() > 1;
   if (!factored) average(x.slot("variance"), beta, x.g * x.g);
   const Vec variance = factored ? factored_variance(x, beta, eps1) : x.slot("variance");
   const Vec update = x.g / sqrt(maximum(variance, x.filled(eps1 * eps1)));
-  x.p -= size / std::max(1.0, rms(update) / o["d"]) * update;
+  descend(o, x, size / std::max(1.0, rms(update) / o["d"]) * update, o["lr"] * o["weight_decay"]);
 }
 
 void rowwise_adagrad(const Settings &o, Variable &x) {
@@ -126,8 +125,8 @@ void prodigy(const Settings &o, std::span<Variable> group) {
   d = std::min(d_max, d * o["growth_rate"]);
 
   for (Variable &x : group) {
-    if (o.on("decouple")) x.p *= 1 - rate * o["weight_decay"];
-    x.p -= rate * x.slot("exp_avg") / (sqrt(x.slot("exp_avg_sq")) + d * o["eps"]);
+    descend(o, x, rate * x.slot("exp_avg") / (sqrt(x.slot("exp_avg_sq")) + d * o["eps"]),
+            o.on("decouple") ? rate * o["weight_decay"] : 0);
   }
 }
 

@@ -30,6 +30,58 @@ Options Reference::all_moves() const {
   return options;
 }
 
+namespace {
+
+// For each rule that has the option, the others that give it an effect.
+using Contexts = std::map<std::string, Options>;
+
+void add_switch(Reference &reference, const char *name, const Contexts &contexts) {
+  if (!contexts.contains(reference.rule)) return;
+  reference.defaults.push_back({name, 0});
+  reference.moves.push_back(
+      {.option = {name, 1}, .context = contexts.at(reference.rule), .combines = false});
+}
+
+void add_cautious_options(Reference &reference) {
+  const Options momentum = {{"momentum", 0.7}};
+  const Options decay = {{"weight_decay", 0.2}};
+  const Options decoupled = {decay[0], {"decoupled_weight_decay", 1}};
+  const Options prodigy = {decay[0], {"d0", 0.01}};
+  add_switch(reference, "cautious",
+             {{"sgd", momentum},
+              {"rmsprop", momentum},
+              {"momentum", {}},
+              {"ema_momentum", {}},
+              {"rmsprop_graves", {}},
+              {"adam", decay},
+              {"adamw", decay},
+              {"adamax", {}},
+              {"nadam", {}},
+              {"radam", {}},
+              {"lion", {}},
+              {"ademamix", {}},
+              {"adabelief", {}},
+              {"adan", {}},
+              {"adopt", {}},
+              {"lamb", decay},
+              {"lars", {}},
+              {"prodigy", prodigy}});
+  add_switch(reference, "cautious_decay",
+             {{"adam", decoupled},
+              {"adamw", {decay[0], {"cautious", 1}}},
+              {"nadam", decoupled},
+              {"radam", decoupled},
+              {"adopt", decoupled},
+              {"lion", decay},
+              {"ademamix", decay},
+              {"adabelief", decay},
+              {"adan", decay},
+              {"adafactor", decay},
+              {"prodigy", prodigy}});
+}
+
+}  // namespace
+
 const std::vector<Reference> &references() {
   static const std::vector<Reference> all = [] {
     std::vector<Reference> joined;
@@ -37,6 +89,11 @@ const std::vector<Reference> &references() {
       for (Reference &reference : table()) {
         reference.defaults.push_back({"maximize", 0});
         reference.moves.push_back({{"maximize", 1}});
+        reference.defaults.insert(reference.defaults.end(),
+                                  {{"param_min", -HUGE_VAL}, {"param_max", HUGE_VAL}});
+        reference.moves.push_back({.option = {"param_min", -0.25}, .combines = false});
+        reference.moves.push_back({.option = {"param_max", 0.375}, .combines = false});
+        add_cautious_options(reference);
         joined.push_back(reference);
       }
     }
@@ -58,9 +115,32 @@ void decay_coupled(const Settings &o, Variable &x) { x.g += o["weight_decay"] * 
 
 void decay_decoupled(const Settings &o, Variable &x) { x.p *= 1 - o["lr"] * o["weight_decay"]; }
 
+void descend(const Settings &o, Variable &x, Vec step, double shrink) {
+  Vec decay = shrink * x.p;
+  if (o.has("cautious_decay") && o.on("cautious_decay")) decay[step * x.p < 0.0] = 0;
+  if (o.has("cautious") && o.on("cautious")) {
+    Vec mask = x.filled(0);
+    mask[step * x.g > 0.0] = 1;
+    step *= mask / std::max(sum(mask) / static_cast<double>(mask.size()), 1e-3);
+  }
+  x.p -= decay + step;
+}
+
+double decay_as_chosen(const Settings &o, Variable &x) {
+  if (o.on("decoupled_weight_decay")) return o["lr"] * o["weight_decay"];
+  decay_coupled(o, x);
+  return 0;
+}
+
 Vec maximum(const Vec &a, const Vec &b) {
   Vec result = a;
   for (size_t i = 0; i < a.size(); ++i) result[i] = std::max(a[i], b[i]);
+  return result;
+}
+
+Vec confined(const Settings &o, const Vec &a) {
+  Vec result = a;
+  for (double &value : result) value = std::clamp(value, o["param_min"], o["param_max"]);
   return result;
 }
 

@@ -23,6 +23,7 @@ class Settings {
   }
   double operator[](const std::string &name) const { return values_.at(name); }
   bool on(const std::string &name) const { return values_.at(name) != 0; }
+  bool has(const std::string &name) const { return values_.contains(name); }
 
  private:
   std::map<std::string, double> values_;
@@ -78,7 +79,7 @@ std::vector<Reference> classical_references();
 std::vector<Reference> elementwise_references();
 std::vector<Reference> reducing_references();
 
-// The three tables, with `maximize` added to each entry.
+// The three tables, with `maximize`, the bounds and the cautious options added.
 const std::vector<Reference> &references();
 const Reference &reference_for(const std::string &rule);
 
@@ -93,7 +94,12 @@ void each(const Settings &o, std::span<Variable> group) {
 void average(Vec &mean, double beta, const Vec &value);  // mean = beta mean + (1 - beta) value
 void decay_coupled(const Settings &o, Variable &x);      // g += weight_decay p
 void decay_decoupled(const Settings &o, Variable &x);    // p *= 1 - lr weight_decay
+// p -= step, after the decay `shrink` p. It applies the cautious options, where a rule has them.
+void descend(const Settings &o, Variable &x, Vec step, double shrink = 0);
+// The `shrink` of a rule with decoupled_weight_decay. If that is off, it couples the decay instead.
+double decay_as_chosen(const Settings &o, Variable &x);
 Vec maximum(const Vec &a, const Vec &b);
+Vec confined(const Settings &o, const Vec &a);  // to the bounds; the caller of `step` confines p
 Vec sign(const Vec &a);
 // In extended precision, so that the reference's own rounding does not show beside float64's.
 double correction(double beta, double t);  // 1 - beta^t

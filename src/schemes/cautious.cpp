@@ -1,0 +1,56 @@
+#include "schemes/cautious.hpp"
+
+#include <algorithm>
+
+#include "schemes/sums.hpp"
+
+namespace optstep::schemes {
+namespace {
+
+constexpr double kLeastShare = 1e-3;
+
+template <class T>
+double share_kept(const Context &context, const Job &job, const Coefficients &coefficients) {
+  context.team.share_chunks(job.count, [&](std::size_t begin, std::size_t count) {
+    ChunkBuffer<T> kept;
+    for_each_chunk(begin, begin + count, [&](std::size_t first, std::size_t length) {
+      KernelArgs args = job.args(coefficients, first, length);
+      args.outputs = {kept.data()};
+      job.kernels->agreement(args);
+      context.kernels.in<T>().sum(kept.data(), kFormatOf<T>, length,
+                                  job.tensor->chunk_sums(0) + first / kChunk);
+    });
+  });
+  return total_of(*job.tensor, 0) / static_cast<double>(job.count);
+}
+
+}  // namespace
+
+TensorPlan Cautious::plan(const TensorSpec &tensor, const Group & /*group*/) const {
+  return {.scheme = this, .matrices = tensor.as_rows()};
+}
+
+void Cautious::update(const Context &context, const JobList &list) const {
+  for_each_job(list, context.team, [&](const Job &job) {
+    Coefficients coefficients = job.cohort->coefficients;
+    update_whole(context, job, coefficients);
+  });
+}
+
+bool is_cautious(const Group &group) {
+  const auto option = find_option(group.rule().options, "cautious");
+  return option && group.values()[*option] != 0;
+}
+
+void update_whole(const Context &context, const Job &job, Coefficients &coefficients) {
+  if ((coefficients.features & kCautious) != 0) {
+    const double share = in_arithmetic_of(
+        job.grad_format, [&]<class T>(T) { return share_kept<T>(context, job, coefficients); });
+    coefficients.caution_gain = 1 / std::max(share, kLeastShare);
+  }
+  context.team.share_chunks(job.count, [&](std::size_t begin, std::size_t count) {
+    job.kernels->update(job.args(coefficients, begin, count));
+  });
+}
+
+}  // namespace optstep::schemes
