@@ -38,8 +38,12 @@ void caught_up(const Kernels &kernels, const Tensor &tensor, const RuleInfo &rul
   const auto lag = static_cast<T>(tensor.state().numbers[kAverageLag]);
   ChunkBuffer<T> point;
   point_of(tensor, rule, params, begin, count, point.data());
+  if (lag == 1) return void(std::copy_n(point.data(), count, out));
   kernels.in<T>().decode(tensor.state().arrays[kAverage], begin, count, out);
-  kernels.in<T>().move_mean(out, point.data(), kFormatOf<T>, count, 1, lag, lag == 1);
+  const auto dither = dither_at<T>(static_cast<std::uint64_t>(tensor.state().numbers[kStep]));
+  std::transform(out, out + count, point.data(), out, [&](T average, T weight) {
+    return average + (lag * (weight - average) + dither.offset(average));
+  });
 }
 
 // Writes a range of the weights to evaluate, computing each chunk.

@@ -67,6 +67,25 @@ TEST(SlowAverage, ThatDecaysDoesNotStall) {
   });
 }
 
+TEST(SlowAverage, OfATensorThatOftenStandsStillDoesNotStall) {
+  Handle handle(
+      Model{{{"all", "sgd", {}, {{"idle", {1}}, {"busy", {1}}}}}, {{"ema_decay", 0.99999}}});
+  std::vector<float> idle = {1};
+  std::vector<float> busy = {1};
+  const std::vector<float> zero = {0};
+  for (int step = 0; step <= 24'000; ++step) {
+    opt_buffers first = buffers(idle, zero);
+    if (step % 3 != 0) {
+      first.grads = nullptr;
+      first.grad_count = 0;
+    }
+    handle.step({first, buffers(busy, zero)}).or_throw();
+    idle = {1.002F};
+  }
+  const double expected = 1.002 - 0.002 * std::pow(0.99999, 24'000);
+  EXPECT_NEAR(handle.eval(Array(OPT_F32, 1, 1.002), 0)[0], expected, 2e-6);
+}
+
 TEST(SlowAverage, OfWeightsThatStandStillIsExact) {
   on_each_isa([] {
     std::vector<float> params = {1, -2, 0.1F, 0, 3e38F, std::nextafter(1.0F, 0.0F)};
