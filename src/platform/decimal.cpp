@@ -25,7 +25,7 @@ std::optional<double> from_decimal(std::string_view text) {
 }
 #else
 // With libc++, to_chars of a double needs macOS 13.3, and from_chars macOS 26. C's functions serve,
-// once the locale's decimal point is exchanged for ours.
+// once the locale's decimal point is exchanged for ours. Some powers of two take a digit more.
 namespace {
 
 std::string replaced(std::string text, std::string_view from, std::string_view to) {
