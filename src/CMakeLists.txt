@@ -52,12 +52,11 @@ add_library(optstep_core OBJECT
   checkpoint/snapshot.cpp
   checkpoint/staging.cpp
   checkpoint/transfer.cpp
-  linalg/blas.cpp
   linalg/dispatch.cpp
   linalg/eigenvectors.cpp
   linalg/householder.cpp
   linalg/newton_schulz.cpp
-  linalg/orthogonalizer.cpp
+  linalg/preconditioner.cpp
   model/group.cpp
   model/group_options.cpp
   model/model.cpp
@@ -79,10 +78,13 @@ add_library(optstep_core OBJECT
   rules/dispatch.cpp
   rules/registry.cpp
   schemes/cautious.cpp
+  schemes/eigenbasis.cpp
   schemes/elementwise.cpp
   schemes/factored.cpp
   schemes/group_sums.cpp
-  schemes/matrix.cpp
+  schemes/matrices.cpp
+  schemes/matrix_reading.cpp
+  schemes/orthogonalized.cpp
   schemes/rows.cpp
   schemes/rowwise.cpp
   schemes/tensor_sums.cpp

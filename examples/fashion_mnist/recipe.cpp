@@ -84,7 +84,7 @@ optstep::Optimizer build_optimizer(const Recipe &recipe, const Network &network,
       (is_option_of(nullptr, name) ? handle : weights).push_back({name.c_str(), value});
     }
   }
-  const bool matrices_only = recipe.rule == "muon";
+  const bool matrices_only = recipe.rule == "muon" || recipe.rule == "normuon";
   fill_in(handle, handle_defaults);
   fill_in(biases, {{"weight_decay", 0}});
   if (!matrices_only) fill_in(biases, weights);

@@ -19,6 +19,7 @@ namespace {
 constexpr const char *kExamples = R"(Examples:
   fashion_mnist
   fashion_mnist muon lr=0.02 biases.lr=0.003 clip_norm=1 --epochs 3
+  fashion_mnist adamw muon lr=0.02 soap max_precond_dim=256 --epochs 3 --plot race.svg
   fashion_mnist sgd lr=0.1 momentum rmsprop lr=0.001 adam --csv race.csv --plot race.svg
   fashion_mnist sgd lr=0.5 --network textbook --batch 10 --schedule constant --epochs 3
   fashion_mnist rprop lr=0.001 --batch full --epochs 50
@@ -27,7 +28,7 @@ constexpr const char *kExamples = R"(Examples:
   fashion_mnist --resume run.safetensors
 
 Weights and biases are separate groups. The biases follow the weights' rule and options, but have
-no weight decay; beside muon they are under adamw. biases.NAME=VALUE is for them alone.
+no weight decay; beside muon and normuon they are under adamw. biases.NAME=VALUE is for them alone.
 )";
 
 bool is_common(const opt_option_info &option) {

@@ -10,7 +10,7 @@
  * 3. An unknown name, a value out of range or a contradictory pair is an error
  *    that names it. No option is accepted and ignored.
  * 4. Results have the same bits for any thread count and pointer alignment, and
- *    on AVX2, AVX-512 and NEON. SSE2 and the `muon` rule agree to rounding.
+ *    on AVX2, AVX-512 and NEON. SSE2 agrees to rounding.
  * 5. The library never prints, exits or throws, uses no caller's pointer after
  *    the call, allocates nothing in a step that succeeds, leaves the
  *    floating-point mode as it found it, and works in a forked child.
@@ -63,7 +63,7 @@ enum {
   OPT_ERR_NONFINITE = 4,   /* the gradient was refused */
   OPT_ERR_MEMORY = 5,      /* an allocation failed */
   OPT_ERR_SEQUENCE = 6,    /* the call is not valid at this point */
-  OPT_ERR_UNSUPPORTED = 7, /* features that do not combine, or a missing BLAS */
+  OPT_ERR_UNSUPPORTED = 7, /* features that do not combine */
   OPT_ERR_IO = 8,          /* a file could not be read or written */
   OPT_ERR_CORRUPT = 9,     /* a checkpoint is truncated, damaged or not one at all */
   OPT_ERR_VERSION = 10,    /* a checkpoint is of a newer format */

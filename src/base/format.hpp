@@ -68,11 +68,12 @@ constexpr std::size_t bases_bytes(std::size_t count) {
   return divide_up(count, kBlock) * sizeof(std::uint16_t);
 }
 
-// A stack of row-major matrices.
+// A stack of matrices, one after another.
 struct Matrices {
   std::size_t count = 1;
   std::size_t rows = 1;
   std::size_t columns = 1;
+  bool is_column_major = false;  // only in the schemes for whole matrices
 
   [[nodiscard]] constexpr std::size_t size_of_one() const { return rows * columns; }
   bool operator==(const Matrices &) const = default;

@@ -80,12 +80,12 @@ void add_group(Header &header, const Manifest &manifest, std::size_t id) {
 
 void add_tensor(Header &header, const Manifest &manifest, std::size_t id) {
   const TensorRecord &tensor = manifest.tensors[id];
-  const auto [count, rows, columns] = tensor.matrices.value();
+  const auto [count, rows, columns, is_column_major] = tensor.matrices.value();
   std::string text = concatenate(
       "id=", id, " group=", tensor.group, " shape=", join(tensor.shape),
       " column_major=", tensor.is_column_major, " param_type=", dtype_of(tensor.param_format),
       " grad_type=", dtype_of(tensor.grad_format), " max_sparse_rows=", tensor.max_sparse_rows,
-      " matrices=", count, ",", rows, ",", columns);
+      " matrices=", count, ",", rows, ",", columns, is_column_major ? ",1" : "");
   text = with_numbers(std::move(text), tensor.state.numbers);
   add_arrays(header, text, manifest, tensor.state, tensor.name);
   header.metadata.emplace_back(concatenate(kTensorKey, tensor.name), std::move(text));

@@ -200,8 +200,10 @@ class ManifestParser {
       tensor.grad_format = format_named(fields.take_text("grad_type"));
       tensor.max_sparse_rows = fields.take<std::size_t>("max_sparse_rows");
       const Shape matrices = fields.take_list("matrices");
-      if (matrices.size() != 3) fields.fail_field("matrices", "is not three numbers");
-      tensor.matrices = {matrices[0], matrices[1], matrices[2]};
+      const bool is_column_major = matrices.size() == 4 && matrices[3] == 1;
+      if (matrices.size() != 3 && !is_column_major)
+        fields.fail_field("matrices", "is not three numbers");
+      tensor.matrices = {matrices[0], matrices[1], matrices[2], is_column_major};
     }
     tensor.state.numbers = parse_state(fields, {.owner = id}, name, tensor.state);
   }

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "checkpoint/fields.hpp"
+#include "checkpoint/migration.hpp"
 
 namespace optstep::checkpoint {
 namespace {
@@ -15,7 +16,8 @@ std::string_view name_of(const Group &group) { return group.name(); }
 std::string bracketed(const Shape &shape) { return concatenate("[", join(shape), "]"); }
 
 std::string in_words(const Matrices &matrices) {
-  return concatenate(matrices.count, " of ", matrices.rows, "x", matrices.columns);
+  return concatenate(matrices.count, " of ", matrices.rows, "x", matrices.columns,
+                     matrices.is_column_major ? ", column-major" : "");
 }
 
 std::string contrast(std::string_view what, const auto &saved, const auto &own) {
@@ -69,8 +71,10 @@ Match match(const Model &model, const Manifest &manifest, LoadMode mode) {
       return contrast("the shape", bracketed(record.shape), bracketed(tensor.shape));
     }
     std::string why = rule_difference(group, saved_group);
-    if (why.empty() && record.matrices && record.matrices != tensor.plan.matrices) {
-      return contrast("the matrices", in_words(*record.matrices), in_words(tensor.plan.matrices));
+    const std::optional<Matrices> matrices =
+        record.matrices ? record.matrices : matrices_in_version1(tensor, group.rule().name);
+    if (why.empty() && matrices && matrices != tensor.plan.matrices) {
+      return contrast("the matrices", in_words(*matrices), in_words(tensor.plan.matrices));
     }
     if (!why.empty() || mode.is_state_only || mode.is_matching) return why;
     if (saved_group.name == group.name()) return why;

@@ -83,12 +83,29 @@ void infer_formats(Manifest &manifest) {
   }
 }
 
+// Muon always multiplied at full precision, and read a tensor as one matrix.
+void add_muons_options(Manifest &manifest) {
+  for (GroupRecord &group : manifest.groups) {
+    if (group.rule != "muon") continue;
+    group.options.emplace_back("ns_bits", 32);
+    group.options.emplace_back("stack_dims", 0);
+  }
+}
+
 }  // namespace
 
 void migrate_from_version1(Manifest &manifest) {
   move_numbers_to_groups(manifest);
   raise_small_betas(manifest);
   infer_formats(manifest);
+  add_muons_options(manifest);
+}
+
+std::optional<Matrices> matrices_in_version1(const TensorSpec &tensor, std::string_view rule) {
+  if (rule != "muon") return std::nullopt;
+  if (!tensor.is_column_major) return tensor.as_rows();
+  const Matrices in_memory = tensor.as_matrices(0, tensor.shape.size() - 1);
+  return Matrices{1, in_memory.columns, in_memory.rows, true};
 }
 
 }  // namespace optstep::checkpoint

@@ -1,225 +1,178 @@
 // Let X be wide (a tall matrix is read as its transpose), G = X X^T and P = a I + b G + c G^2.
-// A step takes X to P X, hence G to P G P. So several steps can run on the small matrix G alone,
-// and X be multiplied once by the product of their P. All of these small matrices are polynomials
-// in the first G: they are symmetric and commute, so only half of each product is computed.
+// A step takes X to P X, hence G to P G P. So several "Gram steps" can run on the small matrix G
+// alone, and X be multiplied once by the product of their P. All of these small matrices are
+// polynomials in the first G: they are symmetric and commute, so half of each product is enough.
+//
+// Every matrix is held at full precision, and rounded to bf16 only as it is packed for a product.
 #include "linalg/newton_schulz.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
-#include <utility>
 
-#include "linalg/blas.hpp"
-#include "platform/team.hpp"
-
-namespace optstep {
+namespace optstep::linalg {
 namespace {
 
-// The multiply-adds that repay one more thread.
-constexpr double kWorkPerThread = 1 << 19;
-
-// OpenBLAS has buffers for a limited number of callers at once.
-constexpr int kMaxThreads = 64;
-
-// Threads divide a small matrix, and mirror it, in groups of this many rows: whole cache lines.
-constexpr std::size_t kGroupRows = 16;
-
-// Where syrk does not apply, a triangle is covered by strips of this height. Taller ones compute
-// more above the diagonal; shorter ones make the BLAS pack the right factor more often.
-constexpr std::size_t kStripRows = 96;
-
-// A step on G alone trades the two products with X for three small ones.
+// A Gram step trades the two products with X for three small ones.
 bool gram_steps_pay(std::size_t n, std::size_t length) { return 2 * length >= 3 * n; }
 
-// How many steps may run on G before it is computed afresh from X. Its rounding error is in
-// proportion to its norm, and each step multiplies the error of its small eigenvalues by a^2. With
-// Muon's coefficients three steps lose about as much as rounding X does. Five do if the norm is
-// under 1/16, which takes hundreds of singular values of similar size.
-template <class T>
-int accurate_gram_steps(const T *g, std::size_t n) {
-  const T norm = std::sqrt(std::transform_reduce(g, g + n * n, g, T{0}));
-  return 16 * norm < 1 ? 5 : 3;
-}
-
-// Calls task(0) to task(count - 1), each on a thread of its own.
-template <class Task>
-void run_tasks(const Team &team, int count, const Task &task) {
-  team.share(count, count * Team::kMinShare, [&](std::size_t begin, std::size_t end) {
-    for (std::size_t i = begin; i < end; ++i) task(static_cast<int>(i));
-  });
-}
-
-// Copies rows [begin, end) of the lower triangle of an n x n matrix to the upper.
-template <class T>
-void mirror(T *matrix, std::size_t n, std::size_t begin, std::size_t end) {
-  for (std::size_t top = begin; top < end; top += kGroupRows) {
-    const std::size_t bottom = std::min(top + kGroupRows, end);
-    // Gathering a whole group's column first lets it be stored as vectors.
-    const std::size_t gathered = bottom - top == kGroupRows ? top : 0;
-    for (std::size_t j = 0; j < gathered; ++j) {
-      std::array<T, kGroupRows> column;
-      for (std::size_t i = 0; i < kGroupRows; ++i) column[i] = matrix[(top + i) * n + j];
-      std::ranges::copy(column, matrix + j * n + top);
-    }
-    for (std::size_t i = top; i < bottom; ++i) {
-      for (std::size_t j = gathered; j < i; ++j) matrix[j * n + i] = matrix[i * n + j];
-    }
+// How many steps from `first` may run on one G before it is computed afresh from X.
+//
+// The product of their P multiplies small singular values by the product of their a, and its
+// rounding error, which is in proportion to that, falls on the largest singular value too. That
+// value is at most the root of G's Frobenius norm, and no usual iteration takes it past 2. In bf16
+// the limit allows three of Muon's steps at first, unless one direction dominates, and then two.
+// In float it allows three at any time, and five if hundreds of singular values are of one size.
+int accurate_steps(const Iteration &iteration, int first, double gram_norm, bool in_bf16) {
+  const double limit = in_bf16 ? 30 : 122;
+  const int most = std::min(iteration.steps - first, in_bf16 ? 3 : 5);
+  double error = std::min(std::sqrt(gram_norm), 2.0) * std::abs(iteration.at(first).a);
+  int steps = 1;
+  for (; steps < most; ++steps) {
+    error *= std::abs(iteration.at(first + steps).a);
+    if (!(error <= limit)) break;
   }
-}
-
-// The products of the iteration, for X of one shape. Every other matrix is n x n and symmetric.
-// No output may overlap an input. One factor of each product is passed as transposed, because
-// OpenBLAS's kernel for small untransposed factors allocates.
-template <class T>
-class Products {
- public:
-  Products(std::size_t rows, std::size_t columns, int threads)
-      : n_(std::min(rows, columns)),
-        length_(std::max(rows, columns)),
-        tall_(rows > columns),
-        threads_(std::min(threads, kMaxThreads)),
-        team_(threads) {}
-
-  // out = X X^T
-  void gram(const T *x, T *out) const {
-    const Factor<T> wide{x, tall_ ? n_ : length_, tall_};
-    fill_symmetric(out, length_, [&](std::size_t begin, std::size_t end) {
-      square_band(begin, end, length_, 1, wide, 0, out);
-    });
-  }
-
-  // out = a I + b G + c G^2
-  void polynomial(const NewtonSchulz &iteration, const T *g, T *out) const {
-    const auto a = static_cast<T>(iteration.a);
-    const auto b = static_cast<T>(iteration.b);
-    fill_symmetric(out, n_, [&](std::size_t begin, std::size_t end) {
-      for (std::size_t i = begin; i < end; ++i) {
-        for (std::size_t j = 0; j <= i; ++j) out[i * n_ + j] = b * g[i * n_ + j];
-        out[i * n_ + i] += a;
-      }
-      square_band(begin, end, n_, static_cast<T>(iteration.c), transposed(g), 1, out);
-    });
-  }
-
-  // out = left right, for factors that commute.
-  void multiply(const T *left, const T *right, T *out) const {
-    fill_symmetric(out, n_, [&](std::size_t begin, std::size_t end) {
-      for (std::size_t top = begin; top < end; top += kStripRows) {
-        const std::size_t bottom = std::min(top + kStripRows, end);
-        gemm<T>(bottom - top, bottom, n_, 1, transposed(left).from_row(top), {right, n_}, 0,
-                out + top * n_, n_);
-      }
-    });
-  }
-
-  // out = P X
-  void apply(const T *p, const T *x, T *out) const {
-    const int panels = threads_for(length_);
-    run_tasks(team_, panels, [&](int panel) {
-      const std::size_t begin = length_ * panel / panels;
-      const std::size_t size = length_ * (panel + 1) / panels - begin;
-      if (tall_) {
-        gemm<T>(size, n_, n_, 1, {x + begin * n_, n_}, transposed(p), 0, out + begin * n_, n_);
-      } else {
-        gemm<T>(n_, size, n_, 1, transposed(p), {x + begin, length_}, 0, out + begin, length_);
-      }
-    });
-  }
-
- private:
-  Factor<T> transposed(const T *matrix) const { return {matrix, n_, true}; }
-
-  [[nodiscard]] int threads_for(std::size_t depth) const {
-    const double work = static_cast<double>(n_ * n_) * static_cast<double>(depth);
-    return static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, threads_));
-  }
-
-  // Gives each thread a band of rows with an equal share of the lower triangle to fill and mirror.
-  template <class FillBand>
-  void fill_symmetric(T *out, std::size_t depth, const FillBand &fill_band) const {
-    const int bands = threads_for(depth);
-    const auto first_row = [&](int band) {
-      const double groups = std::sqrt(1.0 * band / bands) * static_cast<double>(n_) / kGroupRows;
-      return band == bands ? n_ : std::min(n_, std::lround(groups) * kGroupRows);
-    };
-    run_tasks(team_, bands, [&](int band) {
-      const std::size_t begin = first_row(band);
-      const std::size_t end = first_row(band + 1);
-      if (begin == end) return;
-      fill_band(begin, end);
-      mirror(out, n_, begin, end);
-    });
-  }
-
-  // Rows [begin, end) of the lower triangle of out = alpha M M^T + beta out.
-  void square_band(std::size_t begin, std::size_t end, std::size_t depth, T alpha, Factor<T> m,
-                   T beta, T *out) const {
-    const Factor<T> band = m.from_row(begin);
-    T *const rows = out + begin * n_;
-    if (begin > 0) gemm(end - begin, begin, depth, alpha, band, m.transpose(), beta, rows, n_);
-    syrk(end - begin, depth, alpha, band, beta, rows + begin, n_);
-  }
-
-  std::size_t n_;
-  std::size_t length_;
-  bool tall_;
-  int threads_;
-  Team team_;
-};
-
-// Returns the matrix by which `steps` steps multiply X, given its G, which is overwritten. The
-// result lies in the workspace: one small matrix for one step, three for more.
-template <class T>
-const T *multiplier(const NewtonSchulz &iteration, int steps, const Products<T> &products,
-                    std::size_t n, T *g, T *workspace) {
-  T *total = workspace;
-  products.polynomial(iteration, g, total);
-  if (steps == 1) return total;
-  T *spare = workspace + n * n;
-  T *p = workspace + 2 * n * n;
-  for (int step = 1; step < steps; ++step) {
-    const T *const previous = step == 1 ? total : p;
-    products.multiply(g, previous, spare);
-    products.multiply(previous, spare, g);
-    products.polynomial(iteration, g, p);
-    products.multiply(total, p, spare);
-    std::swap(total, spare);
-  }
-  return total;
+  return steps;
 }
 
 }  // namespace
 
-std::size_t newton_schulz_workspace(std::size_t rows, std::size_t columns) {
+template <class T>
+class NewtonSchulz<T>::Run {
+ public:
+  Run(const NewtonSchulz &room, const Algebra<T> &algebra, const Iteration &iteration)
+      : room_(room),
+        algebra_(algebra),
+        iteration_(iteration),
+        in_bf16_(iteration.in_bf16 && std::is_same_v<T, float>) {}
+
+  // Takes one or more steps from step `first` and scale * x, and returns how many.
+  int advance(const Matrix<T> &x, T scale, int first) const {
+    const bool is_tall = x.rows > x.columns;
+    const Packing<T> packing{.to_bf16 = in_bf16_, .scale = scale};
+    const Factor<T> wide =
+        algebra_.pack(is_tall ? columns_of(x) : rows_of(x), room_.packed_, packing);
+    algebra_.multiply({.left = wide, .right = wide, .out = room_.gram_, .is_symmetric = true});
+
+    const int steps =
+        may_take_gram_steps() ? accurate_steps(iteration_, first, gram_norm(), in_bf16_) : 1;
+    const Multiplier p = multiplier_of(first, steps);
+
+    const Factor<T> tall =
+        algebra_.pack(is_tall ? rows_of(x) : columns_of(x), room_.packed_, packing);
+    algebra_.multiply({.left = is_tall ? tall : p.rest,
+                       .right = is_tall ? p.rest : tall,
+                       .out = x,
+                       .beta = p.mean * scale,
+                       .addend = x.data});
+    return steps;
+  }
+
+ private:
+  // A symmetric matrix as mean I + rest, where `mean` is that of its diagonal. Only the rest is
+  // rounded, and it is about 0 along any direction that X lacks. So rounding noise does not grow
+  // there, as it does a hundredfold if X itself is kept in bf16.
+  struct Multiplier {
+    T mean;
+    Factor<T> rest;
+  };
+
+  // In bf16 they can carry a singular value to where the iteration diverges: if its margin is 1%,
+  // as in Polar Express, and not Muon's 5%, or if G has too few elements for their errors to
+  // cancel.
+  [[nodiscard]] bool may_take_gram_steps() const {
+    const bool is_risky = iteration_.is_polar_express || room_.gram_.rows < 32;
+    return room_.takes_gram_steps_ && !(in_bf16_ && is_risky);
+  }
+
+  [[nodiscard]] double gram_norm() const {
+    const Matrix<T> &g = room_.gram_;
+    double squares = 0;
+    for (std::size_t i = 0; i < g.rows; ++i) {
+      squares += 2.0 * algebra_.routines.dot(g.row(i), g.row(i), i) + g(i, i) * g(i, i);
+    }
+    return std::sqrt(squares);
+  }
+
+  // What these steps multiply X by. G is overwritten.
+  [[nodiscard]] Multiplier multiplier_of(int first, int steps) const {
+    const Matrix<T> &g = room_.gram_;
+    if (steps == 1) return polynomial(iteration_.at(first), pack(g), g);
+    for (int step = 0; step < steps; ++step) {
+      const Factor<T> packed_g = pack(g);
+      const Multiplier p = polynomial(iteration_.at(first + step), packed_g,
+                                      step == 0 ? room_.total_ : room_.polynomial_);
+      if (step + 1 < steps) {
+        multiply(p, packed_g, g);
+        multiply(p, pack(g), g);
+      }
+      if (step > 0) multiply(p, pack(room_.total_), room_.total_);
+    }
+    return split(room_.total_);
+  }
+
+  // out = a I + b G + c G^2
+  [[nodiscard]] Multiplier polynomial(const Quintic &quintic, const Factor<T> &packed_g,
+                                      const Matrix<T> &out) const {
+    algebra_.multiply({.left = packed_g,
+                       .right = packed_g,
+                       .out = out,
+                       .alpha = static_cast<T>(quintic.c),
+                       .beta = static_cast<T>(quintic.b),
+                       .addend = room_.gram_.data,
+                       .is_symmetric = true});
+    for (std::size_t i = 0; i < out.rows; ++i) out(i, i) += static_cast<T>(quintic.a);
+    return split(out);
+  }
+
+  // m = P m, for an m that commutes with P.
+  void multiply(const Multiplier &p, const Factor<T> &packed_m, const Matrix<T> &m) const {
+    algebra_.multiply({.left = p.rest,
+                       .right = packed_m,
+                       .out = m,
+                       .beta = p.mean,
+                       .addend = m.data,
+                       .is_symmetric = true});
+  }
+
+  [[nodiscard]] Factor<T> pack(const Matrix<T> &m) const {
+    return algebra_.pack(symmetric(m), room_.packed_, {.to_bf16 = in_bf16_});
+  }
+
+  [[nodiscard]] Multiplier split(const Matrix<T> &m) const {
+    double trace = 0;
+    for (std::size_t i = 0; i < m.rows; ++i) trace += m(i, i);
+    const auto mean = static_cast<T>(trace / m.rows);
+    return {mean, algebra_.pack(symmetric(m), room_.packed_multiplier_,
+                                {.to_bf16 = in_bf16_, .shift = mean})};
+  }
+
+  const NewtonSchulz &room_;
+  const Algebra<T> &algebra_;
+  const Iteration &iteration_;
+  bool in_bf16_;
+};
+
+template <class T>
+NewtonSchulz<T>::NewtonSchulz(std::size_t rows, std::size_t columns, Scratch &scratch) {
   const auto [n, length] = std::minmax(rows, columns);
-  return rows * columns + (gram_steps_pay(n, length) ? 3 : 1) * n * n;
+  takes_gram_steps_ = gram_steps_pay(n, length);
+  packed_ = take_packed<T>(scratch, n, length);
+  packed_multiplier_ = take_packed<T>(scratch, n, n);
+  gram_ = scratch.take_matrix<T>(n, n);
+  if (takes_gram_steps_) {
+    polynomial_ = scratch.take_matrix<T>(n, n);
+    total_ = scratch.take_matrix<T>(n, n);
+  }
 }
 
 template <class T>
-T *orthogonalize(const NewtonSchulz &iteration, T *x, std::size_t rows, std::size_t columns,
-                 T *workspace, int threads) {
-  const auto [n, length] = std::minmax(rows, columns);
-  if (n == 0) return x;
-  const SerialBlas serial;
-  const Products<T> products(rows, columns, threads);
-  T *next_x = workspace;
-  T *const small_matrices = workspace + rows * columns;
-  for (int remaining = iteration.steps; remaining > 0;) {
-    T *const g = next_x;  // G is spent before the next X is written
-    products.gram(x, g);
-    const int steps =
-        std::min(remaining, gram_steps_pay(n, length) ? accurate_gram_steps(g, n) : 1);
-    products.apply(multiplier(iteration, steps, products, n, g, small_matrices), x, next_x);
-    std::swap(x, next_x);
-    remaining -= steps;
-  }
-  return x;
+void NewtonSchulz<T>::orthogonalize(const Algebra<T> &algebra, const Iteration &iteration,
+                                    const Matrix<T> &x, T scale) const {
+  const Run run(*this, algebra, iteration);
+  for (int step = 0; step < iteration.steps;) step += run.advance(x, step == 0 ? scale : 1, step);
 }
 
-template float *orthogonalize(const NewtonSchulz &, float *, std::size_t, std::size_t, float *,
-                              int);
-template double *orthogonalize(const NewtonSchulz &, double *, std::size_t, std::size_t, double *,
-                               int);
+template class NewtonSchulz<float>;
+template class NewtonSchulz<double>;
 
-}  // namespace optstep
+}  // namespace optstep::linalg

@@ -1,24 +1,32 @@
-// The matrix part of Muon: an iteration that drives the singular values of a matrix towards 1.
+// The Newton-Schulz iteration, which drives the singular values of a matrix towards 1.
 #pragma once
 
 #include <cstddef>
 
-namespace optstep {
+#include "linalg/algebra.hpp"
+#include "linalg/quintic.hpp"
 
-// `steps` times: X <- (a I + b G + c G^2) X, with G = X X^T.
-struct NewtonSchulz {
-  double a, b, c;
-  int steps;
+namespace optstep::linalg {
+
+// For matrices of one shape, with no side of 0. T is float or double.
+template <class T>
+class NewtonSchulz {
+ public:
+  NewtonSchulz(std::size_t rows, std::size_t columns, Scratch &scratch);
+
+  // Iterates in place from scale * x, whose Frobenius norm is at most 1.
+  void orthogonalize(const Algebra<T> &algebra, const Iteration &iteration, const Matrix<T> &x,
+                     T scale) const;
+
+ private:
+  class Run;
+
+  bool takes_gram_steps_;
+  T *packed_;             // X, or a small matrix
+  T *packed_multiplier_;  // what it is multiplied by
+  Matrix<T> gram_;
+  Matrix<T> polynomial_;  // these two are only for Gram steps
+  Matrix<T> total_;
 };
 
-// Elements of workspace that orthogonalize needs.
-std::size_t newton_schulz_workspace(std::size_t rows, std::size_t columns);
-
-// Iterates on the row-major matrix x, whose Frobenius norm is at most 1, and overwrites it. Returns
-// where the result is: x or a part of the workspace. Needs load_blas() and sizes up to INT_MAX.
-// With one thread it enters no parallel region. T is float or double.
-template <class T>
-T *orthogonalize(const NewtonSchulz &iteration, T *x, std::size_t rows, std::size_t columns,
-                 T *workspace, int threads);
-
-}  // namespace optstep
+}  // namespace optstep::linalg

@@ -65,7 +65,7 @@ bool accepts(const Range &range, double value, Precision precision) {
 }
 
 std::string describe(const Range &range, Precision precision) {
-  if (range.integer && range.max == 1) return "0 or 1";
+  if (range.integer && range.min == 0 && range.max == 1) return "0 or 1";
   if (range.power_of_two) {
     std::string list = concatenate(range.min);
     for (auto next = static_cast<int>(2 * range.min); next <= range.max; next *= 2) {

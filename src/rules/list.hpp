@@ -21,6 +21,7 @@
 #include "rules/muon.hpp"
 #include "rules/nadam.hpp"
 #include "rules/nag.hpp"
+#include "rules/normuon.hpp"
 #include "rules/prodigy.hpp"
 #include "rules/radam.hpp"
 #include "rules/rmsprop.hpp"
@@ -30,6 +31,7 @@
 #include "rules/schedule_free_adamw.hpp"
 #include "rules/schedule_free_sgd.hpp"
 #include "rules/sgd.hpp"
+#include "rules/soap.hpp"
 
 namespace optstep::rules {
 
@@ -63,6 +65,8 @@ using All = List<
     Prodigy,
     RowwiseAdagrad,
     Muon,
+    NorMuon,
+    Soap,
     Ftrl,
     AdaBelief,
     Adan,

@@ -48,4 +48,22 @@ constexpr Option cautious_decay() {
   return {"cautious_decay", 0, kSwitch, "decay only where the step does not take p outwards"};
 }
 
+// How a tensor is read as matrices. Its state depends on that, so a handle keeps these in a load.
+constexpr Option stack_dims() {
+  return {"stack_dims",
+          -1,
+          {.min = -1, .max = 30, .integer = true},
+          "so many of the slowest dimensions number separate matrices; -1 is unset",
+          Access::creation_only,
+          Saved::recorded};
+}
+constexpr Option outputs_last() {
+  return {"outputs_last",
+          -1,
+          {.min = -1, .max = 1, .integer = true},
+          "a matrix's outputs are its last dimension, not its first; -1 is unset",
+          Access::creation_only,
+          Saved::recorded};
+}
+
 }  // namespace optstep::option

@@ -77,6 +77,9 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   static constexpr Features kImpossible = only_if(!has_option<R>("cautious"), kCautious) |
                                           only_if(!has_option<R>("cautious_decay"), kCautiousDecay);
   static constexpr bool kWrites = ThePass == Pass::update;
+  // One pass writes the state: `update`, unless the scheme says that `terms` does.
+  static constexpr Pass kAdvancing = requires { R::Scheme::kTermsAdvanceState; }
+  ? Pass::terms : Pass::update;
   static constexpr std::size_t kFetchAhead = 1024 / sizeof(T);
 
  public:
@@ -194,6 +197,7 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
         average(i, evaluate(e), extent);
     } else if constexpr (ThePass == Pass::terms) {
       const Terms<V> terms = R::terms(scalars_, e);
+      store_state(i, e, extent, noise.at(i));
       terms[0].store(outputs_[0] + (i - shift_));
       if (outputs_[1] != nullptr) terms[1].store(outputs_[1] + (i - shift_));
     } else if constexpr (ThePass == Pass::agreement) {
@@ -283,8 +287,14 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
     } else {
       params_.store(i, e.p, extent, Nearest{});
     }
+    store_state(i, e, extent, rounding);
+  }
+
+  template <class Extent, class Rounding>
+  void store_state(std::size_t i, const State &e, Extent extent, Rounding rounding) {
     for_each_slot([&](auto &slot, auto s) {
-      if constexpr (!R::slots[s].is_constant) slot.store(i, e.state[s], extent, rounding);
+      if constexpr (ThePass == kAdvancing && !R::slots[s].is_constant)
+        slot.store(i, e.state[s], extent, rounding);
     });
   }
 

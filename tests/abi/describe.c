@@ -14,11 +14,11 @@ static void print_options(const char *rule) {
 /* The names of a bf16 tensor's state after one step, with `extra` set if the rule has it. They are
  * the keys of checkpoints too. */
 static void print_state(const char *rule, size_t rank, opt_option extra) {
-  const size_t shape[] = {1, 1};
+  const size_t shape[] = {2, 2};
   const opt_tensor tensor = {"w", NULL, shape, rank, OPT_BF16, OPT_BF16};
   const opt_option average = {"swa", 1};
-  uint16_t param = 0, grad = 0;
-  const opt_buffers buffers = {&param, 1, &grad, 1, OPT_BF16, OPT_BF16};
+  uint16_t params[4] = {0}, grads[4] = {0};
+  const opt_buffers buffers = {params, 2 * rank, grads, 2 * rank, OPT_BF16, OPT_BF16};
   opt_builder *builder = NULL;
   opt_optimizer *opt = NULL;
   if (!(opt_builder_create(&builder, NULL) ||
@@ -48,7 +48,6 @@ int main(void) {
   for (size_t i = 0; (rule = opt_rule_at(i)) != NULL; ++i) {
     printf("rule %s\n", rule->name);
     print_options(rule->name);
-    if (strcmp(rule->name, "muon") == 0) continue; /* whose state depends on finding a BLAS */
     for (size_t extra = 0; extra < sizeof extras / sizeof *extras; ++extra) {
       for (size_t rank = 1; rank <= 2; ++rank) print_state(rule->name, rank, extras[extra]);
     }

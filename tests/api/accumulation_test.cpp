@@ -36,7 +36,8 @@ Training descent(size_t n, opt_type grad_type = OPT_F32) {
 
 TEST_P(AccumulationByRule, UnevenPiecesGiveTheStepOfTheWholeBatch) {
   for (const auto &[type, tolerance] : {std::pair{OPT_F32, 2e-6}, {OPT_F64, 1e-13}}) {
-    Training pieces(matrices(rule(), {{"accumulate", 1}, {"clip_norm", 1}}, {}, type));
+    Training pieces(
+        matrices(rule(), {{"accumulate", 1}, {"clip_norm", 1}}, continuous_options(rule()), type));
     Training whole(pieces.model);
     for (const int first : {0, 12}) {
       for (const auto &[begin, end] : {std::pair{0, 5}, {5, 10}, {10, 12}}) {

@@ -93,9 +93,9 @@ TEST_P(ModelByRule, AGroupStepsAsItWouldAlone) {
 }
 
 TEST_P(ModelByRule, ColumnMajorIsRowMajorOfTheReversedShape) {
-  if (rule() == "muon") return;  // its scale follows the logical shape
   Training rows(matrices(rule()));
   Model model = rows.model;
+  if (has_option(rule(), "outputs_last")) model.groups[0].options.push_back({"outputs_last", 1});
   for (Tensor &tensor : model.groups[0].tensors) {
     std::swap(tensor.shape[0], tensor.shape[1]);
     tensor.layout = OPT_COLUMN_MAJOR;

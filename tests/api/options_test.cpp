@@ -21,7 +21,7 @@ void for_each_option(Visit visit) {
       visit(rule, option);
     }
   };
-  for (const std::string &rule : available_rules()) visit_all(rule, group_options(rule));
+  for (const std::string &rule : all_rules()) visit_all(rule, group_options(rule));
   visit_all("sgd", handle_options());
 }
 

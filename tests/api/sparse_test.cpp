@@ -195,7 +195,7 @@ TEST_P(Sparse, AnOverflowIsSkippedUnderDynamicScaling) {
 }
 
 TEST(SparseDescription, WhatDoesNotCombineIsRefusedAtCreation) {
-  for (const std::string &rule : available_rules()) {
+  for (const std::string &rule : all_rules()) {
     const bool takes_rows = std::count(kSparseRules.begin(), kSparseRules.end(), rule) > 0;
     EXPECT_THAT(try_build(table(rule, 2)),
                 takes_rows ? succeeds() : fails(OPT_ERR_UNSUPPORTED, rule));

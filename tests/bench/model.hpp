@@ -84,7 +84,7 @@ class Model {
   std::shared_ptr<size_t> batches_taken_ = std::make_shared<size_t>();
 };
 
-// Every rule but Muon, whose cost is arithmetic, and the options that add a slot.
+// Every rule but those whose cost is in matrix products, and the options that add a slot.
 std::map<std::string, Recipe> recipes();
 
 // State for a plain loop, placed as well as can be: on huge pages, and with each `slot` at its own

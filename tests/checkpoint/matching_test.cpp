@@ -18,6 +18,41 @@ Outcome refusal(const std::string &bytes, const Model &model, uint32_t flags = 0
 
 Model adam_of(const std::vector<Tensor> &tensors) { return model_of("adam", {}, {}, tensors); }
 
+TEST(Matching, StateOfAnotherReadingIsRefusedAndAHandleKeepsItsOwn) {
+  for (const char *rule : {"muon", "normuon", "soap"}) {
+    const auto read = [&](const Options &options) {
+      return model_of(rule, options, {}, {{"w", {4, 5, 5}}});
+    };
+    const std::string bytes = saved(read({{"stack_dims", 1}}));
+    for (const uint32_t flags : {0U, uint32_t{OPT_LOAD_STATE_ONLY}}) {
+      EXPECT_THAT(refusal(bytes, read({{"stack_dims", 0}}), flags),
+                  fails(OPT_ERR_MISMATCH, "4 of 5x5 in the checkpoint but 1 of 4x25"));
+      EXPECT_THAT(refusal(bytes, read({{"stack_dims", 1}, {"outputs_last", 1}}), flags),
+                  fails(OPT_ERR_MISMATCH, "column-major"));
+    }
+    Trainer alike(read({{"stack_dims", 1}, {"outputs_last", 0}}));
+    ASSERT_OK(alike.load(bytes));
+    EXPECT_EQ(alike.get("outputs_last"), 0);
+  }
+}
+
+// 1.0 wrote the file, after two steps on tensors of these shapes.
+TEST(Matching, MuonOfVersion1KeepsItsPrecisionAndItsReading) {
+  const auto read = [](const Options &options) {
+    return model_of(
+        "muon", options, {},
+        {{"w", {2, 3, 4}}, {.name = "f", .shape = {2, 3, 4}, .layout = OPT_COLUMN_MAJOR}});
+  };
+  const std::string path = CHECKPOINTS_DIR "/version1_muon.safetensors";
+  Trainer same(read({{"stack_dims", 0}}));
+  ASSERT_OK(same.load_file(path));
+  EXPECT_EQ(same.get("ns_bits"), 32);
+  EXPECT_EQ(same.get("step"), 2);
+  for (const char *option : {"stack_dims", "outputs_last"}) {
+    EXPECT_THAT(Trainer(read({{option, 1}})).load_file(path), fails(OPT_ERR_MISMATCH, "matrices"));
+  }
+}
+
 TEST(Matching, GoesByNameAndNotOrder) {
   const Group first{"first", "adam", {{"lr", 0.25}}, {{"a", {4}}, {"b", {4}}}};
   const Group second{"second", "adam", {{"lr", 0.5}}, {{"c", {4}}}};

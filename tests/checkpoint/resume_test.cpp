@@ -34,7 +34,7 @@ void expect_resumes(Trainer &run, const Model &fresh) {
 }
 
 class EveryRule : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Resume, EveryRule, testing::ValuesIn(available_rules()),
+INSTANTIATE_TEST_SUITE_P(Resume, EveryRule, testing::ValuesIn(all_rules()),
                          [](const auto &test) { return test.param; });
 
 TEST_P(EveryRule, HasTheBitsOfSixStepsWithSchedulesScalerAndRounding) {
@@ -51,8 +51,9 @@ TEST_P(EveryRule, HasTheBitsOfSixStepsWithSchedulesScalerAndRounding) {
   for (const std::string &isa : available_isas()) starts.emplace_back(isa, 3);
   for (const auto &[type, storage] : formats) {
     std::vector<Tensor> tensors{{"w", {70, 61}, type, type}, {"t", {2, 3, 4}, type, type}};
-    if (rule != "muon") tensors.push_back({"s", {}, type, type});
+    if (!needs_matrices(rule)) tensors.push_back({"s", {}, type, type});
     Options options = storage;
+    if (has_option(rule, "stack_dims")) options.push_back({"stack_dims", 0});
     if (has_option(rule, "momentum")) options.push_back({"momentum", 0.7});
     const Model fresh = model_of(rule, options, {}, tensors);
     if (try_build(fresh).status == OPT_ERR_VALUE) continue;  // it has no slot to narrow

@@ -20,7 +20,8 @@ std::vector<float> wave(float frequency) {
 TEST(CppStep, GivesTheBitsOfC) {
   const opt_option options[] = {{"lr", 0.03}, {"weight_decay", 0.1}, {"clip_norm", 2}};
   for (const opt_rule_info &rule : optstep::rules()) {
-    if (std::string_view(rule.name) == "muon") continue;  // It refuses a flat buffer.
+    const std::string_view name = rule.name;
+    if (name == "muon" || name == "normuon") continue;  // They refuse a flat buffer.
     SCOPED_TRACE(rule.name);
     std::vector<float> in_c = wave(1);
     std::vector<float> in_cpp = in_c;

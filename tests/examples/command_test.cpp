@@ -61,6 +61,7 @@ TEST_F(Command, LearnsInEveryMode) {
            "--epochs 10 rprop lr=0.001 --batch full",
            "--epochs 3 sgd lr=0.5 --network textbook --batch 10 --schedule constant",
            "--epochs 2 muon lr=0.02 biases.lr=0.003 clip_norm=1",
+           "--epochs 2 soap max_precond_dim=256",
            "--epochs 3 nag lr=0.03 ema_decay=0.5 --schedule linear",
            "--epochs 3 --params f64",
            "--epochs 3 --params bf16 state_bits=8",

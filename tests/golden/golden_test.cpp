@@ -66,7 +66,7 @@ void check(const json &entry, opt_type type) {
     distance = std::max(distance, std::abs(expected[i] - first[i]));
   }
   // The file has 13 digits. A case's own tolerance is a share of the distance moved.
-  const double rounding = type == OPT_F64 ? 1e-12 : 16 * FLT_EPSILON;
+  const double rounding = type == OPT_F64 ? 1e-12 : entry.value("roundings", 16) * FLT_EPSILON;
   const double tolerance = rounding + entry.value("tolerance", 0.0) * distance;
   EXPECT_GT(distance, 0.01);
   EXPECT_TRUE(all_near(params.values(), expected, tolerance));

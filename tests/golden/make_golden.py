@@ -1,7 +1,8 @@
 """Writes golden.json: what other optimizer libraries compute, in float64, on fixed inputs.
 
-Needs torch, jax, optax, schedulefree, prodigyopt, timm, and keras with KERAS_BACKEND=torch. The
-tests need only the file.
+Needs torch, jax, optax, schedulefree, prodigyopt, timm, keras with KERAS_BACKEND=torch, and on
+PYTHONPATH two files by rules' authors: soap.py of github.com/nikhilvyas/SOAP (at a1e5535) and
+normuon.py of github.com/zichongli5/NorMuon (at d45c9a4). The tests need only the file.
 """
 
 import json
@@ -14,9 +15,11 @@ from unittest import mock
 import jax
 import jax.numpy as jnp
 import keras
+import normuon
 import optax
 import prodigyopt
 import schedulefree
+import soap
 import timm.optim
 import torch
 
@@ -24,6 +27,7 @@ jax.config.update("jax_enable_x64", True)
 torch.set_default_dtype(torch.float64)
 keras.config.set_floatx("float64")
 
+ADJUSTMENTS = ["original", "match_rms_adamw", "spectral_unclamped"]
 SIZE = 24
 SHAPES = [[4, 5], [4]]
 LR_FACTORS = [0.5, 1, 0.75, 1, 0.25, 0.5, 1, 0.75]
@@ -57,6 +61,7 @@ def torch_arguments(options):
     """Our options as torch spells them: in pairs, and with a string for a choice."""
     arguments = dict(options)
     arguments.pop("eps_before_correction", None)  # SparseAdam has no other way
+    arguments.pop("ns_bits", None)
     for name, parts in {
         "betas": ["beta1", "beta2"],
         "etas": ["eta_minus", "eta_plus"],
@@ -69,7 +74,7 @@ def torch_arguments(options):
     if "cautious" in arguments:
         arguments["caution"] = arguments.pop("cautious")
     if "adjust_lr_fn" in arguments:
-        arguments["adjust_lr_fn"] = ["original", "match_rms_adamw"][arguments["adjust_lr_fn"]]
+        arguments["adjust_lr_fn"] = ADJUSTMENTS[arguments["adjust_lr_fn"]]
     return arguments
 
 
@@ -79,7 +84,8 @@ def sparse_gradient(values, rows, shape):
 
 
 def by_torch(rule, optimizer_type, options, shapes=SHAPES, **extra):
-    """`extra` may hold `handle` options, `sparse`, a looser `tolerance` and a `note` on it."""
+    """`extra` may hold `handle` options, `sparse`, a looser `tolerance`, the `roundings` to allow
+    in float32, and a `note` on those."""
     params = split(PARAMS, shapes)
     optimizer = optimizer_type(params, **torch_arguments(options))
     has_modes = hasattr(optimizer, "train")
@@ -202,10 +208,26 @@ def muon_cases():
     yield by_torch("muon", torch.optim.Muon, BASE, shapes, tolerance=0.03, note=note)
     iteration = {"ns_a": 3.3, "ns_b": -4.7, "ns_c": 2.0, "ns_steps": 3}
     moved = iteration | {"momentum": 0.7, "nesterov": False, "adjust_lr_fn": 1, "eps": 1.5}
+    exact = BASE | {"ns_bits": 32}
     with mock.patch.object(torch.Tensor, "bfloat16", torch.Tensor.clone):
-        for options in BASE, BASE | moved:
+        for options in exact, exact | moved, exact | {"adjust_lr_fn": 2}:
             note = "with torch's cast to bf16 taken out"
             yield by_torch("muon", torch.optim.Muon, options, shapes, note=note)
+        options = exact | {"momentum": 0.7, "beta2": 0.8}
+        note = "with the cast to bf16 taken out; the authors add eps to the norm"
+        yield by_torch(
+            "normuon", normuon.SingleDeviceNorMuon, options, shapes, tolerance=1e-6, note=note
+        )
+
+
+def soap_cases():
+    """Each first gradient leaves at most one vector of a basis to choose."""
+    often = ADAM | {"precondition_frequency": 3}
+    note = "with the casts to float32 taken out; eigenvectors magnify a rounding error"
+    with mock.patch.object(torch.Tensor, "float", torch.Tensor.clone):
+        yield by_torch("soap", soap.SOAP, often, roundings=64, note=note)
+        one_sided = often | {"shampoo_beta": 0.6, "max_precond_dim": 3}
+        yield by_torch("soap", soap.SOAP, one_sided, [[3, 4], [6, 2]], note=note)
 
 
 def optax_cases():
@@ -273,7 +295,8 @@ def main():
         "params": PARAMS,
         "grads": GRADS,
     }
-    sources = torch_cases, muon_cases, optax_cases, keras_cases, timm_cases, authors_cases
+    sources = [torch_cases, muon_cases, soap_cases, optax_cases]
+    sources += [keras_cases, timm_cases, authors_cases]
     cases = [case for source in sources for case in source()]
     # One case a line, so that a diff shows which ones changed.
     fields = "".join(f'"{name}": {json.dumps(value)},\n' for name, value in inputs.items())

@@ -2,8 +2,8 @@
 #include <map>
 #include <string>
 
-#include "linalg/dense.hpp"
 #include "linalg/eigenvectors.hpp"
+#include "linalg/everywhere.hpp"
 #include "linalg/householder.hpp"
 
 namespace optstep::test {
@@ -42,7 +42,7 @@ void check_bases(Solve solve, Check check) {
           Dense<T> q{n, n};
           with_scratch(
               [&](linalg::Scratch &scratch) { return Solver<T>(n, scratch); },
-              [&](const Solver<T> &solver) { (solver.*solve)(algebra, a.view(), q.view()); });
+              [&](const Solver<T> &solver) { (solver.*solve)(algebra, view(a), view(q)); });
           return q;
         };
         for (const Dense<> &q : results_everywhere<T>(compute)) {

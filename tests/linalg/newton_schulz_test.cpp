@@ -1,9 +1,8 @@
 #include <array>
-#include <span>
 #include <utility>
 
-#include "linalg/dense.hpp"
-#include "linalg/orthogonalizer.hpp"
+#include "linalg/everywhere.hpp"
+#include "linalg/newton_schulz.hpp"
 
 namespace optstep::test {
 namespace {
@@ -11,7 +10,7 @@ namespace {
 using linalg::Iteration;
 using linalg::Quintic;
 
-constexpr std::array<Quintic, 1> kMuon{{{3.4445, -4.775, 2.0315}}};
+constexpr Quintic kMuon{3.4445, -4.775, 2.0315};
 
 Dense<> plain_iteration(Dense<> x, const Iteration &iteration) {
   if (x.rows > x.columns) return transposed(plain_iteration(transposed(x), iteration));
@@ -33,7 +32,7 @@ std::vector<Dense<>> iterate(const Dense<> &start, const Iteration &iteration) {
           return linalg::NewtonSchulz<T>(x.rows, x.columns, scratch);
         },
         [&](const auto &room) {
-          room.orthogonalize(algebra, iteration, x.view(), 1 / norm(start));
+          room.orthogonalize(algebra, iteration, view(x), 1 / norm(start));
         });
     return x;
   });
@@ -53,7 +52,7 @@ double relative_error(const Dense<> &start, const Iteration &iteration) {
 // Singular values that fall evenly, on a log scale, from 1 to `last`.
 Dense<> with_decay(size_t rows, size_t columns, double last) {
   const size_t n = std::min(rows, columns);
-  constexpr std::array<Quintic, 1> kConverging{{{1.875, -1.25, 0.375}}};
+  constexpr Quintic kConverging{1.875, -1.25, 0.375};
   const Dense<> u = plain_iteration(random_matrix(rows, n, 1), {kConverging, 16, false});
   const Dense<> v = plain_iteration(random_matrix(n, columns, 2), {kConverging, 16, false});
   return u * tabulate(n, columns,
@@ -83,6 +82,21 @@ TEST(NewtonSchulz, KeepsRoundingNoiseOutOfAMatrixOfLowRank) {
     for (const size_t columns : {96, 384}) {
       const Dense<> x = random_matrix(96, rank, 1) * random_matrix(rank, columns, 2);
       EXPECT_LT(relative_error<float>(x, {kMuon, 5, true}), 0.05) << rank << " " << columns;
+    }
+  }
+}
+
+// Equal elements have equal rounding errors, which add up where others would cancel.
+TEST(NewtonSchulz, DoesNotDivergeOnConstantBlocks) {
+  for (uint64_t seed = 0; seed < 150; ++seed) {
+    const size_t rank = 1 + seed % 3;
+    const Dense<> blocks = random_matrix(rank, rank, seed);
+    const Dense<> x =
+        tabulate(32, 64, [&](size_t i, size_t j) { return blocks(i % rank, j % rank); });
+    for (const bool is_polar_express : {false, true}) {
+      for (const Dense<> &result : iterate<float>(x, {kMuon, 7, true, is_polar_express})) {
+        EXPECT_LT(norm(result), 1.25 * std::sqrt(rank)) << seed;
+      }
     }
   }
 }

@@ -1,7 +1,7 @@
 #include <array>
 #include <limits>
 
-#include "linalg/dense.hpp"
+#include "linalg/everywhere.hpp"
 
 namespace optstep::test {
 namespace {
@@ -53,7 +53,7 @@ void multiply(const Algebra<T> &algebra, Form form, Factor<T> left, Factor<T> ri
       [&](std::array<T *, 2> room) {
         const linalg::Packing<T> packing{.to_bf16 = form == Form::bf16};
         algebra.multiply({form == Form::in_place ? left : algebra.pack(left, room[0], packing),
-                          algebra.pack(right, room[1], packing), out.view(), -0.5, 3,
+                          algebra.pack(right, room[1], packing), view(out), -0.5, 3,
                           out.values.data(), is_symmetric});
       });
 }
@@ -71,8 +71,8 @@ void check_products(Form form) {
       Dense<T> right = (by_rows ? transposed(b) : b).as<T>();
       const auto results = results_everywhere<T>([&](const Algebra<T> &algebra) {
         Dense<T> out = c.as<T>();
-        multiply(algebra, form, by_rows ? rows_of(left.view()) : columns_of(left.view()),
-                 by_rows ? columns_of(right.view()) : rows_of(right.view()), out, false);
+        multiply(algebra, form, by_rows ? rows_of(view(left)) : columns_of(view(left)),
+                 by_rows ? columns_of(view(right)) : rows_of(view(right)), out, false);
         return out;
       });
       expect_close<T>(results, expected);
@@ -91,7 +91,7 @@ void check_triangles(Form form) {
         tabulate(n, n, [&](size_t i, size_t j) { return i < j ? NAN : a(i, j); }).template as<T>();
     const auto results = results_everywhere<T>([&](const Algebra<T> &algebra) {
       Dense<T> out = c.as<T>();
-      multiply(algebra, form, symmetric(lower.view()), symmetric(lower.view()), out, true);
+      multiply(algebra, form, symmetric(view(lower)), symmetric(view(lower)), out, true);
       return out;
     });
     expect_close<T>(

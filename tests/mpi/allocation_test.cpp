@@ -13,7 +13,7 @@ constexpr size_t kEntry = sizeof(opt_buffers);
 
 TEST(Allocation, NoStepAllocates) {
   const opt_segment decay{"cosine", 9, 1, 0};
-  for (const std::string &rule : available_rules()) {
+  for (const std::string &rule : all_rules()) {
     const Model model = mixed_sizes(
         rule, {{"master_weights", 1}},
         {{"clip_norm", 1}, {"ema_decay", 0.9}, {"accumulate", 1}, {"dynamic_loss_scale", 1}},
@@ -22,9 +22,6 @@ TEST(Allocation, NoStepAllocates) {
     Arrays grads = grads_of(model, 0);
     const std::vector<opt_buffers> given = buffers_of(params, grads);
     const std::vector<opt_buffers> without_grads = buffers_of(params, {});
-    if (rule == "muon") {
-      EXPECT_OK(Handle(model).step(given));  // a BLAS sets itself up on its first call
-    }
     const Handle handle(model, in_pieces());
     opt_optimizer *opt = handle.raw();
     EXPECT_OK(call(opt_set_schedule, opt, nullptr, "weight_decay", &decay, 1, sizeof decay, 0));

@@ -58,10 +58,11 @@ struct Pair {
 };
 
 TEST(Step, EveryRuleMatchesOneProcessOnTheCombinedBatch) {
-  for (const std::string &rule : available_rules()) {
+  for (const std::string &rule : all_rules()) {
     SCOPED_TRACE(rule);
     // A larger eps keeps a mean that is nearly 0 from magnifying its own rounding.
-    const Options options = has_option(rule, "eps") ? Options{{"eps", 1e-3}} : Options{};
+    Options options = continuous_options(rule);
+    if (has_option(rule, "eps")) options.push_back({"eps", 1e-3});
     Pair pair(mixed_sizes(rule, options, {{"clip_norm", 20}}));
     for (int number = 0; number < 3; ++number) pair.step_both(number, unequal_weights());
     pair.expect_near();
@@ -70,7 +71,7 @@ TEST(Step, EveryRuleMatchesOneProcessOnTheCombinedBatch) {
 }
 
 TEST(Step, EveryRuleKeepsItsBitsWhereTheMeanIsExact) {
-  for (const std::string &rule : available_rules()) {
+  for (const std::string &rule : all_rules()) {
     if (rule == "prodigy" && ranks() > 1) continue;  // it adds its sums in another order
     SCOPED_TRACE(rule);
     Pair pair(mixed_sizes(rule, {}, {{"ema_decay", 0.9}, {"threads", 1}}));

@@ -5,6 +5,7 @@
 
 #include "shard.hpp"
 #include "shard/mpi_transport.hpp"
+#include "support/listing.hpp"
 #include "support/random.hpp"
 
 namespace optstep::test {
@@ -63,10 +64,11 @@ Model one_tensor(const std::string &rule, size_t n, const Options &of_handle) {
 Model mixed_sizes(const std::string &rule, const Options &of_group, const Options &of_handle,
                   opt_type param_type, opt_type grad_type) {
   Group group{"all", rule, of_group};
+  if (has_option(rule, "stack_dims")) group.options.push_back({"stack_dims", 0});
   const std::vector<std::vector<size_t>> shapes{{131, 101}, {7},    {},      {3, 5, 11},
                                                 {0, 4},     {9001}, {33, 2}, {61, 67}};
   for (const std::vector<size_t> &shape : shapes) {
-    if (rule == "muon" && shape.size() < 2) continue;
+    if (needs_matrices(rule) && shape.size() < 2) continue;
     group.tensors.push_back(
         {"t" + std::to_string(group.tensors.size()), shape, param_type, grad_type});
   }

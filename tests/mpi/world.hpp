@@ -32,7 +32,7 @@ Build on(MPI_Comm comm);
 Build in_pieces(size_t elements = 3000, MPI_Comm comm = MPI_COMM_WORLD);
 
 Model one_tensor(const std::string &rule, size_t n, const Options &of_handle = {});
-// Tensors from empty to several chunks, none of which divides evenly. `muon` gets the matrices.
+// Tensors from empty to several chunks, none of which divides evenly. Muon gets the matrices.
 Model mixed_sizes(const std::string &rule, const Options &of_group = {},
                   const Options &of_handle = {}, opt_type param_type = OPT_F32,
                   opt_type grad_type = OPT_F32);

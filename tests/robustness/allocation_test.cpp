@@ -43,7 +43,6 @@ Model everything(const std::string &rule) {
 }
 
 TEST_P(AllocationByRule, NoKindOfStepAllocates) {
-  Training(everything(rule())).train(1);  // a BLAS sets itself up on its first call
   Training run(everything(rule()));
   ASSERT_OK(set_schedule(run.handle, "weight_decay", {{"cosine", 9, 1, 0}}, 0, "narrow"));
   opt_optimizer *opt = run.raw();
@@ -114,7 +113,7 @@ void expect_survival(const char *what, const Call &function, opt_status usual = 
 }
 
 TEST(AllocationFailure, InCreation) {
-  for (const std::string &rule : available_rules()) {
+  for (const std::string &rule : all_rules()) {
     const Builder builder = new_builder();
     const std::array<size_t, 2> shape = {4, 4};
     ASSERT_OK(add_group(builder, "all", rule));

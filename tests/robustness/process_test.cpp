@@ -19,8 +19,7 @@ bool holds_in_a_child(const std::function<bool()> &check) {
 }
 
 TEST(Fork, AChildStepsToTheSameBitsAfterAThreadedStep) {
-  for (const std::string &rule : available_rules()) {
-    if (rule == "muon") continue;
+  for (const std::string &rule : all_rules()) {
     const Model model{{{"all", rule, {}, {{"matrix", {512, 512}}}}}, {{"threads", 2}}};
     Training run(model);
     Training parent(model);
@@ -35,23 +34,11 @@ TEST(Fork, AChildStepsToTheSameBitsAfterAThreadedStep) {
   }
 }
 
-TEST(Fork, AChildRunsMuonAfterItsParent) {
-  const Model model{{{"all", "muon", {}, {{"matrix", {256, 1024}}}}}, {{"threads", 2}}};
-  if (try_build(model).status == OPT_ERR_UNSUPPORTED) GTEST_SKIP() << "no BLAS";
-  Training run(model);
-  Training parent(model);
-  ASSERT_OK(parent.step());
-  EXPECT_TRUE(holds_in_a_child([&] {
-    run.step().or_throw();
-    return static_cast<bool>(all_near(run.params[0].values(), parent.params[0].values(), 1e-5));
-  }));
-}
-
 TEST(Streams, NothingIsPrinted) {
   testing::internal::CaptureStdout();
   testing::internal::CaptureStderr();
   size_t refused = 0;
-  for (const std::string &rule : available_rules()) {
+  for (const std::string &rule : all_rules()) {
     Training run(matrices(rule));
     run.train(1);
     run.grads[0].set(0, kNan);
@@ -59,7 +46,7 @@ TEST(Streams, NothingIsPrinted) {
     refused += opt_set(run.raw(), "mistyped", 1, nullptr) == OPT_ERR_NAME;
   }
   EXPECT_EQ(testing::internal::GetCapturedStderr() + testing::internal::GetCapturedStdout(), "");
-  EXPECT_EQ(refused, 2 * available_rules().size());
+  EXPECT_EQ(refused, 2 * all_rules().size());
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 add_library(optstep_rule_support STATIC digest.cpp formats.cpp reference/classical.cpp
-            reference/elementwise.cpp reference/reducing.cpp reference/reference.cpp
-            scenario.cpp)
+            reference/elementwise.cpp reference/matrix.cpp reference/reducing.cpp
+            reference/reference.cpp scenario.cpp)
 optstep_test_options(optstep_rule_support)
 target_link_libraries(optstep_rule_support PUBLIC optstep_test_support)
 target_precompile_headers(optstep_rule_support REUSE_FROM optstep_test_support)
@@ -8,7 +8,8 @@ target_include_directories(optstep_rule_support SYSTEM PRIVATE ${XXHASH_INCLUDE_
 target_compile_definitions(optstep_rule_support PUBLIC OPTSTEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 optstep_add_test(rules_test bounds_test.cpp box_test.cpp cautious_test.cpp drift_test.cpp
-                 extreme_options_test.cpp manual_test.cpp numerics_test.cpp reference_test.cpp)
+                 extreme_options_test.cpp manual_test.cpp matrix_test.cpp numerics_test.cpp
+                 reference_test.cpp)
 optstep_add_test(long_run_test long_run_test.cpp)
 optstep_add_test(longer_run_test long_run_test.cpp)
 optstep_add_test(same_bits_test same_bits_test.cpp)

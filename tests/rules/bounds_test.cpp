@@ -115,9 +115,10 @@ TEST_P(Bounds, LeaveNoElementBehind) {
     for (const opt_type type : {OPT_F32, OPT_F64}) {
       for (size_t n = 1; n <= kLongest; ++n) {
         Array params(type, n, 1);
-        Handle handle(
-            Format{type, type}.model(rule(), reference_for(rule()).all_moves(), {{1, n}}));
-        // The first step of adopt only measures the gradient.
+        const Options options =
+            rule() == "soap" ? continuous_options(rule()) : reference_for(rule()).all_moves();
+        Handle handle(Format{type, type}.model(rule(), options, {{1, n}}));
+        // The first step of adopt and of soap only measures the gradient.
         for (int step = 0; step < 2; ++step) ASSERT_OK(handle.step(params, {type, n, 1}));
         ASSERT_GT(std::abs(params[0] - 1), 1e-4);
         ASSERT_TRUE(all_near(params.values(), std::vector(n, params[0]), 1e-6)) << name_of(type);

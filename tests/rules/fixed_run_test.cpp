@@ -17,9 +17,15 @@ uint64_t digest_of(const std::string &rule, bool of_fp16) {
   static const DigestRun small(7 * 41 + 19);
   static const DigestRun large(3 * 1571);
   const Options options = reference_for(rule).all_moves();
-  uint64_t hash = large.digest(Format{OPT_F32, OPT_F32}.model(rule, {}, {{3, 1571}}), 2);
+  // A rule for whole matrices needs two sides of some length, and steps enough to refresh a basis.
+  static const DigestRun matrix(40 * 110);
+  const Format plain{OPT_F32, OPT_F32};
+  uint64_t hash = has_option(rule, "stack_dims")
+                      ? matrix.digest(plain.model(rule, {}, {{40, 110}}), 12)
+                      : large.digest(plain.model(rule, {}, {{3, 1571}}), 2);
   for (const Format &format : all_formats(rule, options)) {
     Model model = format.model(rule, options, {{7, 41}, {19}});
+    if (needs_matrices(rule)) model.groups[0].tensors[1].shape = {19, 1};
     const Tensor &tensor = model.groups.at(0).tensors.at(0);
     if (of_fp16 != (tensor.param_type == OPT_F16 || tensor.grad_type == OPT_F16)) continue;
     model.options = {{"clip_norm", 5}, {"ema_decay", 0.9}, {"seed", 7}};
@@ -36,8 +42,7 @@ void expect_committed_bits(const char *path, bool of_fp16) {
     std::ostringstream digests;
     digests << std::hex << std::setfill('0');
     for (const std::string &rule : all_rules()) {
-      if (rule != "muon")
-        digests << std::setw(16) << digest_of(rule, of_fp16) << ' ' << rule << '\n';
+      digests << std::setw(16) << digest_of(rule, of_fp16) << ' ' << rule << '\n';
     }
     if (has_fma(isa)) CommittedFile(path).expect(digests.str());
   }

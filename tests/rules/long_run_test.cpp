@@ -78,7 +78,7 @@ double mean(const std::vector<double> &values) {
 
 // The defaults, and the options that bring other state.
 std::vector<Options> variants_of(const std::string &rule) {
-  std::vector<Options> variants = {{}};
+  std::vector<Options> variants = {continuous_options(rule)};
   for (const char *name : {"amsgrad", "centered", "cautious"}) {
     if (has_option(rule, name) && try_create(rule, 1, {{name, 1}}).status == OPT_OK) {
       variants.push_back({{name, 1}});
@@ -234,11 +234,12 @@ TEST_P(LongRun, FollowsItsRecurrenceWhenAScheduledOptionJumps) {
     if ((option.flags & OPT_OPTION_SCHEDULABLE) == 0) continue;
     for (const double factor : {0.125, 1.25}) {
       SCOPED_TRACE(testing::Message() << option.name << " times " << factor);
-      expect_matches_reference({.rule = rule(),
-                                .options = options,
-                                .tensors = {{"w", {3, 7}, OPT_F64, OPT_F64}},
-                                .steps = kIsSlow ? 1000 : 200,
-                                .halfway = {{option.name, first[option.name] * factor}}});
+      expect_matches_reference(
+          {.rule = rule(),
+           .options = options,
+           .tensors = {{"w", {3, rule() == "soap" ? 4U : 7U}, OPT_F64, OPT_F64}},
+           .steps = kIsSlow ? 1000 : 200,
+           .halfway = {{option.name, first[option.name] * factor}}});
     }
   }
 }

@@ -113,7 +113,6 @@ void replace_block(std::string &page, const std::string &name, const std::string
 }
 
 TEST(Manual, AgreesWithTheLibrary) {
-  if (available_rules() != all_rules()) GTEST_SKIP() << "muon's state needs a BLAS to be measured";
   const CommittedFile file("docs/rules.md");
   std::string page = file.read();
   replace_block(page, "common options", option_table("adam", true));

@@ -3,7 +3,6 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <string>
 
 #include "support/isa.hpp"
@@ -14,13 +13,6 @@ namespace optstep::test {
 class PerRule : public testing::TestWithParam<std::string> {
  protected:
   static const std::string &rule() { return GetParam(); }
-
-  void SetUp() override {
-    static const std::vector<std::string> available = available_rules();
-    if (std::count(available.begin(), available.end(), rule()) == 0) {
-      GTEST_SKIP() << rule() << " needs a BLAS, and there is none";
-    }
-  }
 };
 
 template <class Body>

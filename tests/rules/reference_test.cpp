@@ -16,13 +16,16 @@ class MatchesReference : public PerRule {
   static const Reference &reference() { return reference_for(rule()); }
 
   // Leaves out the shapes that the rule does not take.
-  static Scenario scenario(const Options &options, const Shapes &shapes = {{5, 7}, {19, 3}, {37}},
+  static Scenario scenario(const Options &options, Shapes shapes = {{5, 7}, {19, 3}, {37}},
                            opt_layout layout = OPT_ROW_MAJOR) {
     Scenario result{rule(), options};
+    Settings settings(reference().defaults);
+    settings.set(options);
+    shapes.insert(shapes.end(), reference().more_shapes.begin(), reference().more_shapes.end());
     for (const std::vector<size_t> &shape : shapes) {
-      if (rule() == "muon" && shape.size() < 2) continue;
-      result.tensors.push_back(
-          {.name = std::to_string(result.tensors.size()), .shape = shape, .layout = layout});
+      const Tensor tensor{
+          .name = std::to_string(result.tensors.size()), .shape = shape, .layout = layout};
+      if (reference().takes(settings, tensor)) result.tensors.push_back(tensor);
     }
     return result;
   }

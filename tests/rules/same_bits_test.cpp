@@ -12,10 +12,6 @@ constexpr size_t kElements = 19 * 8209 + 3 * 5 + 1201 * 37;
 
 class SameBits : public PerRule {
  protected:
-  void SetUp() override {
-    if (rule() == "muon") GTEST_SKIP() << "muon's bits depend on the BLAS";
-  }
-
   static uint64_t digest(Model model, const std::string &isa, double threads, size_t offset) {
     static const DigestRun run(kElements);
     const ScopedIsa cap(isa);
@@ -49,7 +45,9 @@ TEST_P(SameBits, InEveryFormat) {
 TEST_P(SameBits, AtDefaultsAndWithClippingAndAveraging) {
   for (const opt_type type : {OPT_F32, OPT_F64, OPT_BF16}) {
     SCOPED_TRACE(name_of(type));
-    Model run = model({type, type}, {});
+    // Eigenvectors of the longest side would take most of this suite's time.
+    Model run =
+        model({type, type}, rule() == "soap" ? Options{{"max_precond_dim", 99}} : Options{});
     check(run);
     run.options = {{"clip_norm", 100}, {"clip_value", 0.3}, {"ema_decay", 0.9}};
     check(run);

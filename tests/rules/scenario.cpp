@@ -44,6 +44,14 @@ Settings first_settings(const Scenario &scenario) {
   return settings;
 }
 
+// A run is as inexact as either of its halves.
+double inherent_error(const Scenario &scenario, const Variable &x) {
+  const auto error = reference_for(scenario.rule).inherent_error;
+  Settings later = first_settings(scenario);
+  later.set(scenario.halfway);
+  return std::max(error(first_settings(scenario), x), error(later, x));
+}
+
 Options changes(const Scenario &scenario, int step) {
   constexpr std::array kFactors = {0.8, 1.0, 0.5, 0.9, 0.6};
   const Settings first = first_settings(scenario);
@@ -85,7 +93,8 @@ std::vector<Variable> run_reference(const Scenario &scenario) {
 
 void expect_agreement(const Scenario &scenario, size_t index, const Variable &x,
                       const State &actual) {
-  const double unit = std::max<double>(kRoundings, scenario.steps) * x.epsilon();
+  const double unit =
+      std::max<double>(kRoundings, scenario.steps) * x.epsilon() + inherent_error(scenario, x);
   const double distance = largest(x.p - to_vec(first_params(scenario, index)));
   const double stored = scenario.steps * x.epsilon();  // rounding to the buffer, step after step
   // radam's rho is a difference of numbers near 2000, so even in double it is only good to 4e-13,
@@ -100,7 +109,8 @@ void expect_agreement(const Scenario &scenario, size_t index, const Variable &x,
     EXPECT_TRUE(all_near(actual.at(name), to_vector(expected), unit * peak)) << name;
   }
   for (const auto &[name, values] : actual) {
-    EXPECT_TRUE(values.size() == 1 || name == "params" || name == "eval" || x.state.contains(name))
+    EXPECT_TRUE(values.size() == 1 || name == "params" || name == "eval" ||
+                x.state.contains(name) || x.scratch.contains(name))
         << "the reference has no state called " << name;
   }
 }

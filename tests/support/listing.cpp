@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "support/handle.hpp"
-
 namespace optstep::test {
 namespace {
 
@@ -23,11 +21,12 @@ std::vector<std::string> all_rules() {
   return rules;
 }
 
-std::vector<std::string> available_rules() {
-  std::vector<std::string> rules = all_rules();
-  const Model matrix{{{"group", "muon", {}, {{"matrix", {2, 2}}}}}};
-  if (try_build(matrix).status == OPT_ERR_UNSUPPORTED) std::erase(rules, "muon");
-  return rules;
+bool needs_matrices(const std::string &rule) { return has_option(rule, "ns_steps"); }
+
+std::vector<opt_option> continuous_options(const std::string &rule) {
+  if (has_option(rule, "ns_bits")) return {{"ns_bits", 32}};
+  if (has_option(rule, "max_precond_dim")) return {{"max_precond_dim", 1}};
+  return {};
 }
 
 std::vector<opt_option_info> group_options(const std::string &rule) {

@@ -10,8 +10,12 @@ namespace optstep::test {
 
 std::vector<std::string> all_rules();
 
-// all_rules() without those that this build or machine cannot run: `muon` needs a BLAS.
-std::vector<std::string> available_rules();
+// Whether the rule refuses a vector.
+bool needs_matrices(const std::string &rule);
+
+// Options under which a rounding error in the gradient stays one in the step: no rounding to bf16,
+// and no choice of eigenvectors.
+std::vector<opt_option> continuous_options(const std::string &rule);
 
 std::vector<opt_option_info> group_options(const std::string &rule);
 std::vector<opt_option_info> handle_options();

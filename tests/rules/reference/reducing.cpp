@@ -130,57 +130,6 @@ void prodigy(const Settings &o, std::span<Variable> group) {
   }
 }
 
-// Matrices are row-major.
-Vec transpose(const Vec &a, size_t height) {
-  const size_t width = a.size() / height;
-  Vec result(a.size());
-  for (size_t i = 0; i < a.size(); ++i) result[i % width * height + i / width] = a[i];
-  return result;
-}
-
-Vec product(const Vec &a, const Vec &b, size_t height) {
-  const size_t inner = a.size() / height;
-  const size_t width = b.size() / inner;
-  Vec result(height * width);
-  for (size_t i = 0; i < height; ++i) {
-    for (size_t k = 0; k < inner; ++k) {
-      for (size_t j = 0; j < width; ++j)
-        result[i * width + j] += a[i * inner + k] * b[k * width + j];
-    }
-  }
-  return result;
-}
-
-Vec newton_schulz(const Settings &o, Vec a, size_t height) {
-  a /= std::max(norm(a), o["eps"]);
-  for (int step = 0; step < o["ns_steps"]; ++step) {
-    const Vec gram = product(a, transpose(a, height), height);
-    const Vec polynomial = o["ns_b"] * gram + o["ns_c"] * product(gram, gram, height);
-    a = o["ns_a"] * a + product(polynomial, a, height);
-  }
-  return a;
-}
-
-void muon(const Settings &o, Variable &x) {
-  Vec &buffer = x.slot("momentum_buffer");
-  average(buffer, o["momentum"], x.g);
-  Vec update = o.on("nesterov") ? Vec(o["momentum"] * buffer + (1 - o["momentum"]) * x.g) : buffer;
-
-  const size_t outputs = x.tensor.shape.front();
-  const size_t inputs = x.p.size() / outputs;
-  const bool row_major = x.tensor.layout == OPT_ROW_MAJOR;
-  const size_t height = row_major ? outputs : inputs;
-  const size_t width = row_major ? inputs : outputs;
-  update = height <= width ? newton_schulz(o, update, height)
-                           : transpose(newton_schulz(o, transpose(update, height), width), width);
-
-  const double aspect = static_cast<double>(outputs) / static_cast<double>(inputs);
-  const double scale = o.on("adjust_lr_fn") ? 0.2 * std::sqrt(std::max(outputs, inputs))
-                                            : std::sqrt(std::max(1.0, aspect));
-  decay_decoupled(o, x);
-  x.p -= o["lr"] * scale * update;
-}
-
 }  // namespace
 
 std::vector<Reference> reducing_references() {
@@ -257,28 +206,6 @@ std::vector<Reference> reducing_references() {
         {{"safeguard_warmup", 1}, {d0[0], {"lr", 0.7}}},
         {{"d_coef", 4}, d0},
         {{"growth_rate", 1.1}, d0}}},
-      {.rule = "muon",
-       .step = each<muon>,
-       .defaults = {{"lr", 1e-3},
-                    {"weight_decay", 0.1},
-                    {"momentum", 0.95},
-                    {"nesterov", 1},
-                    {"ns_a", 3.4445},
-                    {"ns_b", -4.775},
-                    {"ns_c", 2.0315},
-                    {"eps", 1e-7},
-                    {"ns_steps", 5},
-                    {"adjust_lr_fn", 0}},
-       .moves = {lr,
-                 decay,
-                 {{"momentum", 0.7}},
-                 {{"nesterov", 0}},
-                 {{"ns_a", 3.3}},
-                 {{"ns_b", -4.7}},
-                 {{"ns_c", 2}},
-                 {{"ns_steps", 3}},
-                 {{"adjust_lr_fn", 1}},
-                 {.option = {"eps", 100}, .combines = false}}},
   };
 }
 

@@ -85,7 +85,8 @@ void add_cautious_options(Reference &reference) {
 const std::vector<Reference> &references() {
   static const std::vector<Reference> all = [] {
     std::vector<Reference> joined;
-    for (const auto table : {classical_references, elementwise_references, reducing_references}) {
+    for (const auto table :
+         {classical_references, elementwise_references, reducing_references, matrix_references}) {
       for (Reference &reference : table()) {
         reference.defaults.push_back({"maximize", 0});
         reference.moves.push_back({{"maximize", 1}});

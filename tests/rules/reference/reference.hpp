@@ -71,6 +71,14 @@ struct Reference {
   Options defaults;
   std::vector<Move> moves;
   Vec (*eval)(const Settings &, Variable &) = [](const Settings &, Variable &x) { return x.p; };
+  // Whether the rule accepts this tensor, and defines one result for it.
+  bool (*takes)(const Settings &, const Tensor &) = [](const Settings &, const Tensor &) {
+    return true;
+  };
+  // The relative error that the method allows, beyond a few roundings.
+  double (*inherent_error)(const Settings &, const Variable &) =
+      [](const Settings &, const Variable &) { return 0.0; };
+  std::vector<std::vector<size_t>> more_shapes;  // that its options need, to have an effect
 
   Options all_moves() const;
 };
@@ -78,8 +86,9 @@ struct Reference {
 std::vector<Reference> classical_references();
 std::vector<Reference> elementwise_references();
 std::vector<Reference> reducing_references();
+std::vector<Reference> matrix_references();
 
-// The three tables, with `maximize`, the bounds and the cautious options added.
+// The tables, with `maximize`, the bounds and the cautious options added.
 const std::vector<Reference> &references();
 const Reference &reference_for(const std::string &rule);
 
