@@ -91,9 +91,11 @@ RowRemap::RowRemap(const TensorState &from, const TensorState &to,
   }
   spec.require(from.layout.size() == to.layout.size(), Status::unsupported,
                "its rule keeps other state at the new size; remove the tensor and add it again");
+  const Slot::Shape slower_square =
+      spec.plan.matrices.is_column_major ? Slot::Shape::column_square : Slot::Shape::row_square;
   for (const StateEntry &entry : from.layout) {
     if (entry.is_number()) continue;
-    spec.require(entry.slot->shape != Slot::Shape::row_square || follows_rows(*entry.slot),
+    spec.require(entry.slot->shape != slower_square || follows_rows(*entry.slot),
                  Status::unsupported, "its state ", entry.name,
                  " relates each row to the others, and cannot be remapped; remove the tensor and "
                  "add it again");
@@ -105,10 +107,12 @@ RowRemap::RowRemap(const TensorState &from, const TensorState &to,
   }
 }
 
-// The slowest dimension numbers either the matrices, or the rows of the only one.
+// The slowest dimension numbers either the matrices, or the slower side of the only one.
 bool RowRemap::follows_rows(const Slot &slot) const {
   const bool is_stack = from_.spec.plan.matrices.count > 1 || to_.spec.plan.matrices.count > 1;
-  return is_stack || slot.shape == Slot::Shape::elements || slot.shape == Slot::Shape::rows;
+  const Slot::Shape slower_side =
+      from_.spec.plan.matrices.is_column_major ? Slot::Shape::columns : Slot::Shape::rows;
+  return is_stack || slot.shape == Slot::Shape::elements || slot.shape == slower_side;
 }
 
 void RowRemap::gather(const Kernels &kernels, const Team &team, const StateEntry &source,
