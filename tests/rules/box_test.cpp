@@ -31,6 +31,8 @@ class Bounded : public PerRule {
   static Options options() {
     Options all = {{"param_min", kLower}, {"param_max", kUpper}, {"weight_decay", 0}};
     if (rule() == "prodigy") all.push_back({"d0", 0.01});
+    // A step in other bases need not follow the sign of each element of the gradient.
+    if (rule() == "soap") all.push_back({"max_precond_dim", 1});
     if (rule() != "prodigy" && rule() != "adadelta")
       all.push_back({"lr", rule() == "lars" ? 10 : 0.05});
     return all;
