@@ -107,10 +107,12 @@ void Optimizer::step(float *params, const float *grads, std::size_t size) {
 void Optimizer::set(const char *group, std::string_view name, double value) {
   stepper_.require_no_updates("set an option");
   if (const auto option = find_option(Settings::options, name); option && group == nullptr) {
+    if (name == "loss") return stepper_.set_loss(value);
     if (runtime_.collective && name == "threads" && value == 0)
       value = runtime_.collective->threads();
     Settings changed = settings_;
     changed.set(*option, value);
+    model_.check_settings(changed);
     if (name == "threads") store_.reserve_scratch(runtime_.team(changed));
     settings_ = changed;
     if (name == "loss_scale") stepper_.set_loss_scale(value);
@@ -132,6 +134,8 @@ double Optimizer::get(const char *group, std::string_view name, bool scheduled) 
   if (name == "step") return static_cast<double>(progress().step);
   if (name == "grad_norm") return stepper_.grad_norm();
   if (name == "skipped") return stepper_.skipped() ? 1 : 0;
+  if (name == "loss") return progress().loss;
+  if (name == "converged") return stepper_.has_converged(context()) ? 1 : 0;
   if (name == "state_bytes") return static_cast<double>(store_.state_bytes());
   if (name == "loss_scale") return progress().loss_scale.value;
   if (name == "loss_scale_good_steps") return static_cast<double>(progress().loss_scale.good_steps);

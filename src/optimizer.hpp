@@ -116,7 +116,8 @@ class Optimizer {
             store_.tensors(),
             team(),
             runtime_.collective.get(),
-            external_.get()};
+            external_.get(),
+            progress().has_loss ? &progress().loss : nullptr};
   }
 
  private:

@@ -186,8 +186,19 @@ void Model::replace_groups(std::vector<Group> groups) {
   for (TensorSpec &tensor : tensors_) fit(groups_[tensor.group], tensor);
 }
 
+void Model::check_settings(const Settings &settings) const {
+  for (const Group &group : groups_) {
+    if (!group.rule().needs_exact_gradients) continue;
+    if (const char *feature = settings.stochastic_feature()) {
+      fail(Status::unsupported, group.rule().name,
+           " follows exact gradients, and cannot be combined with ", feature);
+    }
+  }
+}
+
 void Model::check_complete(const Settings &settings) const {
   if (tensors_.empty()) fail(Status::sequence, "add a tensor before building");
+  check_settings(settings);
   // An option must have an effect on some tensor of its group, unless the group is empty.
   struct Uses {
     bool any = false;

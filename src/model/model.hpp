@@ -64,6 +64,8 @@ class Model {
 
   // What only the whole description can show.
   void check_complete(const Settings &settings) const;
+  // Fails if one of its rules refuses an option of the handle.
+  void check_settings(const Settings &settings) const;
 
   [[nodiscard]] std::span<const Group> groups() const { return groups_; }
   [[nodiscard]] std::span<const TensorSpec> tensors() const { return tensors_; }

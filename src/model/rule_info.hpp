@@ -24,6 +24,8 @@ struct RuleInfo {
   std::span<const Number> numbers;
   // The group's state describes all of its tensors, and so starts anew when one of them does.
   bool has_history;
+  // It refuses clipping, averages, accumulation and loss scaling, which serve noisy gradients.
+  bool needs_exact_gradients;
   // Rounding 16-bit parameters would pile up noise, so they always have a master copy.
   bool needs_master_weights;
 

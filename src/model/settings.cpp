@@ -21,9 +21,18 @@ void Settings::set(std::size_t option, double value) {
   values_[option] = flushed(value);
 }
 
+const char *Settings::stochastic_feature() const {
+  for (const Name name : std::array<Name, 7>{"clip_norm", "clip_value", "ema_decay", "swa",
+                                             "accumulate", "dynamic_loss_scale", "loss_scale"}) {
+    if ((*this)[name] != options.at(name.index).initial) return options.at(name.index).name;
+  }
+  return averages_ ? "ema_decay" : nullptr;
+}
+
 void Settings::check_has_effect(std::size_t option, double value) const {
   if (value == options.at(option).initial) return;
   const std::string_view name = options.at(option).name;
+  if (name == "loss") fail(Status::value, "loss is set before each step, not at creation");
   if (name == "ema_decay" && (*this)["swa"] != 0) {
     fail(Status::value, "ema_decay and swa are two kinds of average; choose one");
   }

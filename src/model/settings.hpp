@@ -15,6 +15,7 @@ class Settings {
  public:
   static constexpr Range kScale{.min = 1 / kLarge, .max = kLarge};
   static constexpr Range kMeasured{.min = 0, .max = std::numeric_limits<double>::infinity()};
+  static constexpr Range kAnyValue{.min = -kMeasured.max, .max = kMeasured.max};
   static constexpr std::array options{
       Option{"threads",
              0,
@@ -45,12 +46,16 @@ class Settings {
              Access::creation_only, Saved::never},
       Option{"loss_scale_good_steps", 0, kCount, "steps so far of a dynamic scale's interval"},
       Option{"seed", 0, kCount, "seed of stochastic rounding"},
+      Option{"loss", 0, kAnyValue, "the loss at the parameters, set before each step of a search",
+             Access::settable, Saved::never},
       Option{"step", 0, kCount, "steps taken", Access::read_only, Saved::never},
       Option{"grad_norm", 0, kMeasured,
              "the last gradient's norm before clipping; NaN if unmeasured", Access::read_only,
              Saved::never},
       Option{"skipped", 0, kSwitch, "whether an overflow skipped the last step", Access::read_only,
              Saved::never},
+      Option{"converged", 0, kSwitch, "whether the rule can make no more progress",
+             Access::read_only, Saved::never},
       Option{"state_bytes", 0, kCount, "bytes of state", Access::read_only, Saved::never}};
   using Name = OptionName<Settings>;
 
@@ -80,6 +85,8 @@ class Settings {
     return (*this)["check_finite"] != 0 || (*this)["clip_norm"] != 0 ||
            (*this)["dynamic_loss_scale"] != 0;
   }
+  // An option in force that alters the gradient or the weights to evaluate, or null.
+  [[nodiscard]] const char *stochastic_feature() const;
 
  private:
   void check_has_effect(std::size_t option, double value) const;

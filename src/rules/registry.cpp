@@ -111,6 +111,7 @@ constexpr RuleInfo info_of(std::size_t index) {
                 .slots = R::slots,
                 .numbers = R::numbers,
                 .has_history = R::has_history,
+                .needs_exact_gradients = R::needs_exact_gradients,
                 .needs_master_weights = R::needs_master_weights,
                 .contradiction = contradiction<R>,
                 .plan = plan<R>,

@@ -62,8 +62,9 @@ template <class R>
                  Variant<float, kF16, kF16, 16>, Variant<float, kF16, kF16, 8>,
                  Variant<float, kF16, kF16, 32, Master::always>>(formats);
   }
-  if (kernels.update == nullptr) {
-    kernels.update = first_of<R, Pass::update, Float, Double, Mixed>(formats);
+  if constexpr (R::Scheme::kTakesUpdate) {
+    if (kernels.update == nullptr)
+      kernels.update = first_of<R, Pass::update, Float, Double, Mixed>(formats);
   }
   if constexpr (R::Scheme::kTakesTerms) {
     kernels.terms = first_of<R, Pass::terms, Float, Double, Mixed>(formats);

@@ -18,6 +18,7 @@ struct Context {
   Team team;
   Collective *collective = nullptr;         // null unless the tensors are slices
   const ExternalState *external = nullptr;  // null unless the caller keeps the state
+  const double *loss = nullptr;             // null unless it was set for this step
 };
 
 }  // namespace optstep

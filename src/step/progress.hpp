@@ -14,6 +14,9 @@ struct Progress {
   bool skipped = false;
   LossScale loss_scale;
   Accumulator accumulator;
+  // The last that the caller set, and whether a step has yet to use it. No checkpoint holds these.
+  double loss = 0;
+  bool has_loss = false;
 };
 
 }  // namespace optstep

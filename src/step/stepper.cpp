@@ -51,10 +51,21 @@ Stepper::Stepper(const Model &model, const Store &store, Progress progress)
   std::vector<bool> is_spanned(model.groups().size());
   for (const TensorSpec &tensor : model.tensors()) {
     if (tensor.plan.spans_group) is_spanned[tensor.group] = true;
+    if (tensor.plan.vets_steps) vetters_[tensor.group] = tensor.plan.scheme;
+    takes_loss_ = takes_loss_ || tensor.plan.takes_loss;
   }
   for (std::size_t i = 0; i < is_spanned.size(); ++i) {
     if (is_spanned[i] && model.groups()[i].size() > 1) inseparable_groups_.push_back(i);
   }
+}
+
+inline Scrutiny Stepper::vet(const Context &context, const JobList &all) const {
+  Scrutiny scrutiny = Scrutiny::full;
+  for (const auto &[group, scheme] : vetters_) {
+    if (context.model.groups()[group]["frozen"] == 0)
+      scrutiny = std::max(scrutiny, scheme->vet(context, group, all));
+  }
+  return scrutiny;
 }
 
 inline bool Stepper::decide(const Context &context, const GradStats *stats) {
@@ -72,6 +83,7 @@ inline void Stepper::commit(const Context &context, bool is_taken,
   progress_.skipped = !is_taken;
   progress_.step += is_taken ? 1 : 0;
   progress_.grad_norm = norm_of(stats);
+  progress_.has_loss = false;
   progress_.accumulator.clear();
   if (scales_dynamically(context)) progress_.loss_scale.adapt(context.settings, !is_taken);
 }
@@ -80,8 +92,10 @@ void Stepper::step(const Context &context, const BufferList &buffers) {
   require_between_steps("take a whole step");
   const Jobs &jobs = binder_.bind(context, buffers, Use::both, accumulated());
   require_state(context, jobs.all);
-  const bool measures = context.settings.measures();
-  const GradStats stats = measures ? measure_gradient(context, jobs.all, unscale()) : GradStats{};
+  const Scrutiny scrutiny = vet(context, jobs.all);
+  const bool measures = context.settings.measures() && scrutiny != Scrutiny::none;
+  GradStats stats = measures ? measure_gradient(context, jobs.all, unscale()) : GradStats{};
+  if (scrutiny == Scrutiny::finite && stats.fault.kind != Fault::Kind::nonfinite) stats.fault = {};
   const bool is_taken = decide(context, measures ? &stats : nullptr);
   if (is_taken) updater_.update(context, jobs.by_scheme);
   if (is_taken && context.settings.averages()) {
@@ -197,6 +211,10 @@ void Stepper::decide_parts(const Context &context) {
 
 void Stepper::require_separable(const Model &model) const {
   if (parts_.phase() != Parts::Phase::closed) return;
+  for (const auto &[index, scheme] : vetters_) {
+    if (const Group &group = model.groups()[index]; group["frozen"] == 0)
+      fail(Status::unsupported, "a step of ", group.rule().name, " cannot be taken in parts");
+  }
   for (const std::size_t index : inseparable_groups_) {
     if (const Group &group = model.groups()[index]; group["frozen"] == 0) {
       fail(Status::unsupported, group.rule().name, " sums over all of group ", Quoted{group.name()},
@@ -232,6 +250,25 @@ double Stepper::grad_norm() const {
 bool Stepper::skipped() const {
   return progress_.skipped || progress_.accumulator.overflowed ||
          parts_.phase() == Parts::Phase::skipping;
+}
+
+bool Stepper::has_converged(const Context &context) const {
+  bool is_any = false;
+  for (std::size_t i = 0; i < context.model.groups().size(); ++i) {
+    const Group &group = context.model.groups()[i];
+    if (group.size() == 0 || group["frozen"] != 0) continue;
+    const auto vetter = vetters_.find(i);
+    if (vetter == vetters_.end() || !vetter->second->has_converged(context, i)) return false;
+    is_any = true;
+  }
+  return is_any;
+}
+
+void Stepper::set_loss(double loss) {
+  if (!takes_loss_)
+    fail(Status::unsupported, "loss is for a rule with a line search, and the handle has none");
+  progress_.loss = loss;
+  progress_.has_loss = true;
 }
 
 void Stepper::reset(const Settings &settings) noexcept {

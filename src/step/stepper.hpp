@@ -3,12 +3,14 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <string_view>
 #include <vector>
 
 #include "step/binder.hpp"
 #include "step/parts.hpp"
 #include "step/progress.hpp"
+#include "step/scheme.hpp"
 #include "step/updater.hpp"
 
 namespace optstep {
@@ -35,6 +37,11 @@ class Stepper {
   [[nodiscard]] double grad_norm() const;
   [[nodiscard]] bool skipped() const;
 
+  // Whether every group that is not frozen says so, and there is one.
+  [[nodiscard]] bool has_converged(const Context &context) const;
+
+  // Fails unless some tensor's plan takes a loss.
+  void set_loss(double loss);
   void set_step(std::uint64_t step) noexcept { progress_.step = step; }
   void set_loss_scale(double scale) noexcept { progress_.loss_scale.value = scale; }
   void set_good_steps(std::uint64_t steps) noexcept { progress_.loss_scale.good_steps = steps; }
@@ -55,6 +62,7 @@ class Stepper {
   }
   [[nodiscard]] double norm_of(const GradStats *stats) const;
 
+  [[nodiscard]] Scrutiny vet(const Context &context, const JobList &all) const;
   // Fails, or returns whether the step goes ahead; if so the updater is ready.
   bool decide(const Context &context, const GradStats *stats);
   void decide_parts(const Context &context);
@@ -65,7 +73,9 @@ class Stepper {
   Binder binder_;
   Updater updater_;
   Parts parts_;
-  std::vector<std::size_t> inseparable_groups_;  // a scheme needs their several tensors at once
+  std::vector<std::size_t> inseparable_groups_;    // a scheme needs their several tensors at once
+  std::map<std::size_t, const Scheme *> vetters_;  // by group
+  bool takes_loss_ = false;
 };
 
 }  // namespace optstep

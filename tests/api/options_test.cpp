@@ -17,6 +17,7 @@ template <class Visit>
 void for_each_option(Visit visit) {
   const auto visit_all = [&](const std::string &rule, const std::vector<opt_option_info> &list) {
     for (const opt_option_info &option : list) {
+      if (std::string_view(option.name) == "loss") continue;  // an input of one step, of any value
       SCOPED_TRACE(rule + " " + option.name);
       visit(rule, option);
     }
@@ -151,7 +152,7 @@ TEST(Listing, NoOptionOfTheEngineIsIgnored) {
       {{"loss_scale_interval", 1}, {dynamic}},
       {{"loss_scale_good_steps", 1999}, {dynamic}},
       {{"seed", 1}, {}}};
-  std::set<std::string> covered = {"threads", "check_finite"};
+  std::set<std::string> covered = {"threads", "check_finite", "loss"};
   for (auto [option, options] : moves) {
     const State before = result(options);
     options.push_back(option);
