@@ -82,6 +82,10 @@ add_library(optstep_core OBJECT
   schemes/elementwise.cpp
   schemes/factored.cpp
   schemes/group_sums.cpp
+  schemes/history.cpp
+  schemes/history_pairs.cpp
+  schemes/history_passes.cpp
+  schemes/line_search.cpp
   schemes/matrices.cpp
   schemes/matrix_reading.cpp
   schemes/orthogonalized.cpp

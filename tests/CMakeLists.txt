@@ -28,6 +28,7 @@ add_subdirectory(golden)
 add_subdirectory(linalg)
 add_subdirectory(rules)
 add_subdirectory(api)
+add_subdirectory(lbfgs)
 add_subdirectory(platform)
 add_subdirectory(cpp)
 

@@ -6,7 +6,9 @@
  *
  * 1. A call that fails changes nothing: no parameter, state, count or schedule.
  * 2. By default a step refuses a gradient that holds a NaN or an Inf, or an
- *    element whose square overflows after clipping.
+ *    element whose square overflows after clipping. At a trial point of `lbfgs`
+ *    any finite gradient will do, and under a `loss` that is not finite the
+ *    gradient is not read.
  * 3. An unknown name, a value out of range or a contradictory pair is an error
  *    that names it. No option is accepted and ignored.
  * 4. Results have the same bits for any thread count and pointer alignment, and
@@ -113,8 +115,9 @@ OPT_API opt_status opt_get(const opt_optimizer *opt, const char *name, double *v
                            opt_error *error);
 
 /* Writes the weights to evaluate or ship: theta for `nag`, x for the Schedule-Free
- * rules, otherwise a copy; with `ema_decay` or `swa`, the average of those over the
- * handle's steps. `out` may be `params`, though training cannot go on from there. */
+ * rules, the best accepted point for `lbfgs`, otherwise a copy; with `ema_decay` or
+ * `swa`, the average of those over the handle's steps.
+ * `out` may be `params`, though training cannot go on from there. */
 OPT_API opt_status opt_eval_params(const opt_optimizer *opt, const float *params, float *out,
                                    size_t n, opt_error *error);
 
@@ -312,7 +315,8 @@ OPT_API opt_status opt_step_tensors(opt_optimizer *opt, const opt_buffers *buffe
  *   opt_finish, which advances the handle's step count.
  *
  * opt_discard abandons the step until the first update. `prodigy` needs its whole
- * group at once, so it is refused here for a group of several tensors. */
+ * group at once, so it is refused here for a group of several tensors, and
+ * `lbfgs` is always refused. */
 OPT_API opt_status opt_measure(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
                                size_t struct_size, opt_error *error);
 OPT_API opt_status opt_update(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,

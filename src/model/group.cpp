@@ -96,6 +96,8 @@ void Group::check_box(const OptionValues &values, Format format) const {
   if (box.lower > box.upper) {
     fail(Status::value, "param_min, ", box.lower, ", must not exceed param_max, ", box.upper);
   }
+  if (!rule_->takes_bounds && (box.lower != -kInfinity || box.upper != kInfinity))
+    fail(Status::unsupported, rule_->name, " cannot be combined with param_min or param_max");
   if (const auto [lower, upper] = rounded_inwards(box, format);
       lower > upper || lower == kInfinity || upper == -kInfinity) {
     fail(Status::value, "no finite ", format, " value lies between param_min, ", box.lower,

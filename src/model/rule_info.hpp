@@ -26,6 +26,7 @@ struct RuleInfo {
   bool has_history;
   // It refuses clipping, averages, accumulation and loss scaling, which serve noisy gradients.
   bool needs_exact_gradients;
+  bool takes_bounds;
   // Rounding 16-bit parameters would pile up noise, so they always have a master copy.
   bool needs_master_weights;
 

@@ -15,7 +15,6 @@ class Settings {
  public:
   static constexpr Range kScale{.min = 1 / kLarge, .max = kLarge};
   static constexpr Range kMeasured{.min = 0, .max = std::numeric_limits<double>::infinity()};
-  static constexpr Range kAnyValue{.min = -kMeasured.max, .max = kMeasured.max};
   static constexpr std::array options{
       Option{"threads",
              0,
@@ -46,7 +45,7 @@ class Settings {
              Access::creation_only, Saved::never},
       Option{"loss_scale_good_steps", 0, kCount, "steps so far of a dynamic scale's interval"},
       Option{"seed", 0, kCount, "seed of stochastic rounding"},
-      Option{"loss", 0, kAnyValue, "the loss at the parameters, set before each step of a search",
+      Option{"loss", 0, kAnyNumber, "the loss at the parameters, set before each step of a search",
              Access::settable, Saved::never},
       Option{"step", 0, kCount, "steps taken", Access::read_only, Saved::never},
       Option{"grad_norm", 0, kMeasured,

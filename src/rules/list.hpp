@@ -16,6 +16,7 @@
 #include "rules/ftrl.hpp"
 #include "rules/lamb.hpp"
 #include "rules/lars.hpp"
+#include "rules/lbfgs.hpp"
 #include "rules/lion.hpp"
 #include "rules/momentum.hpp"
 #include "rules/muon.hpp"
@@ -70,7 +71,8 @@ using All = List<
     Ftrl,
     AdaBelief,
     Adan,
-    Adopt>;
+    Adopt,
+    Lbfgs>;
 // clang-format on
 
 }  // namespace optstep::rules

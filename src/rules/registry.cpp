@@ -112,6 +112,7 @@ constexpr RuleInfo info_of(std::size_t index) {
                 .numbers = R::numbers,
                 .has_history = R::has_history,
                 .needs_exact_gradients = R::needs_exact_gradients,
+                .takes_bounds = R::Scheme::kTakesUpdate,  // the driver applies them
                 .needs_master_weights = R::needs_master_weights,
                 .contradiction = contradiction<R>,
                 .plan = plan<R>,

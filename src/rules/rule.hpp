@@ -7,6 +7,7 @@
 //   Scalars<V>   the numbers that one step needs, as a struct of V
 //   prepare      computes Scalars<double> from a Step
 //   update       advances one Element's state and returns its Update, for any vector type V.
+//                Only a scheme without kTakesUpdate does without it.
 //                A rule whose result is no step from p returns nothing, and sets p itself.
 // It may replace any default that Rule gives.
 #pragma once

@@ -114,6 +114,14 @@ struct RuleKernels {
   Kernel evaluate;   // the weights to evaluate; reads no gradient
 };
 
+// A term of a linear combination.
+template <class T>
+struct Multiple {
+  T weight;
+  const T *values;
+};
+inline constexpr std::size_t kMaxMultiples = 5;
+
 // Loops that belong to no rule. Results do not depend on the width of the vectors.
 template <class T>
 struct Loops {
@@ -139,6 +147,14 @@ struct Loops {
   // It may write a vector past the end.
   void (*outer_product)(const T *rows, const T *columns, Matrices, std::size_t begin,
                         std::size_t count, T *out);
+
+  // Inner products of at most a chunk: a . b, and a0 . b0, a0 . b1, a1 . b0, a1 . b1.
+  double (*dot)(const T *a, const T *b, std::size_t count);
+  void (*cross_products)(std::array<const T *, 2> a, std::array<const T *, 2> b, std::size_t count,
+                         double *products);
+  // The sum of 1 to kMaxMultiples terms, in order. `out` may be the values of one of them.
+  void (*add_multiples)(T *out, const Multiple<T> *terms, std::size_t term_count,
+                        std::size_t count);
 };
 
 struct Kernels : InBoth<Loops> {

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "simd/kernels.hpp"
+#include "simd/products.hpp"
 #include "simd/stream.hpp"
 #include "simd/sums.hpp"
 
@@ -131,7 +132,8 @@ template <class T>
 template <class T>
 inline constexpr Loops<T> kLoops{
     decode<T>,    encode<T>,          sum_squares<T>,        sum<T>,
-    move_mean<T>, add_row_squares<T>, add_column_squares<T>, outer_product<T>};
+    move_mean<T>, add_row_squares<T>, add_column_squares<T>, outer_product<T>,
+    dot<T>,       cross_products<T>,  add_multiples<T>};
 
 }  // namespace
 }  // namespace optstep::OPTSTEP_ISA

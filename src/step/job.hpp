@@ -80,16 +80,18 @@ void for_each_tensor_without_job(std::size_t tensors, const JobList &list, const
 }
 
 // Shares the jobs' elements among the team and calls work(job, begin, count) on each piece. Pieces
-// are cut between chunks, so no result depends on the number of threads.
+// are cut between chunks, so no result depends on the number of threads. An element is `cost` times
+// the work that it is in an elementwise step.
 template <class Work>
-void for_each_piece(const JobList &list, const Team &team, const Work &work) {
-  if (team.is_serial(list.work)) {
+void for_each_piece(const JobList &list, const Team &team, const Work &work, std::size_t cost = 1) {
+  const std::size_t effort = std::min(list.work, SIZE_MAX / cost) * cost;
+  if (team.is_serial(effort)) {
     for (const Job &job : list.jobs) {
       if (job.count != 0) work(job, std::size_t{0}, job.count);
     }
     return;
   }
-  team.share(list.work, list.work, [&](std::size_t from, std::size_t to) {
+  team.share(list.work, effort, [&](std::size_t from, std::size_t to) {
     auto job = list.jobs.begin();
     if (from != 0) job = std::ranges::upper_bound(list.jobs, from, {}, &Job::start) - 1;
     for (; job != list.jobs.end() && job->start < to; ++job) {

@@ -37,10 +37,11 @@ class EachRule : public testing::TestWithParam<std::tuple<std::string, std::stri
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(available_isas()), \
                            [](const auto &test) { return test.param; })
 
-#define EACH_RULE_SUITE(Suite)                                                               \
-  using Suite = EachRule;                                                                    \
-  INSTANTIATE_TEST_SUITE_P(                                                                  \
-      , Suite,                                                                               \
-      testing::Combine(testing::ValuesIn(all_rules()), testing::ValuesIn(available_isas())), \
+#define EACH_RULE_SUITE(Suite)                                \
+  using Suite = EachRule;                                     \
+  INSTANTIATE_TEST_SUITE_P(                                   \
+      , Suite,                                                \
+      testing::Combine(testing::ValuesIn(stochastic_rules()), \
+                       testing::ValuesIn(available_isas())),  \
       [](const auto &test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); })
 // NOLINTEND(bugprone-macro-parentheses)

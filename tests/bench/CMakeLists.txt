@@ -14,6 +14,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
 endif()
 set_source_files_properties(reference.cpp PROPERTIES COMPILE_OPTIONS "${native}")
 
+find_library(LBFGS_LIBRARY lbfgs REQUIRED)
+add_library(lbfgs_steps MODULE lbfgs_steps.c)
+optstep_compile_options(lbfgs_steps)
+set_target_properties(lbfgs_steps PROPERTIES C_VISIBILITY_PRESET default)
+target_link_libraries(lbfgs_steps PRIVATE optstep::optstep ${LBFGS_LIBRARY})
+
 if(OPTSTEP_MPI)
   add_library(mpi_steps MODULE mpi_steps.c)
   optstep_compile_options(mpi_steps)

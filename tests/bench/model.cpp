@@ -154,7 +154,7 @@ std::map<std::string, Recipe> recipes() {
   for (size_t i = 0; const opt_rule_info *rule = opt_rule_at(i); ++i) {
     all.insert({rule->name, {rule->name}});
   }
-  for (const char *rule : {"muon", "normuon", "soap"}) all.erase(rule);
+  for (const char *rule : {"muon", "normuon", "soap", "lbfgs"}) all.erase(rule);
   return all;
 }
 

@@ -13,6 +13,7 @@ cargo build --locked --quiet
 cargo test --locked --quiet --all-features --no-fail-fast -- --include-ignored
 cargo doc --locked --quiet --all-features --no-deps
 diff <(cargo run --locked --quiet --all-features --example quickstart) - <<<'[1.000, -2.000, 3.000]'
+diff <(cargo run --locked --quiet --all-features --example lbfgs) - <<<'[1.000, 1.000]'
 # Building the package would build the library again, so only its contents are compared.
 diff <(cargo package --locked --quiet --allow-dirty --list | sed -n 's|^library/||p' | sort) \
   <(cd ../../.. && find CMakeLists.txt capi cmake include src -name bindings -prune -o -type f -print | sort)

@@ -34,7 +34,7 @@ void expect_resumes(Trainer &run, const Model &fresh) {
 }
 
 class EveryRule : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Resume, EveryRule, testing::ValuesIn(all_rules()),
+INSTANTIATE_TEST_SUITE_P(Resume, EveryRule, testing::ValuesIn(stochastic_rules()),
                          [](const auto &test) { return test.param; });
 
 TEST_P(EveryRule, HasTheBitsOfSixStepsWithSchedulesScalerAndRounding) {

@@ -22,6 +22,7 @@ TEST(CppStep, GivesTheBitsOfC) {
   for (const opt_rule_info &rule : optstep::rules()) {
     const std::string_view name = rule.name;
     if (name == "muon" || name == "normuon") continue;  // They refuse a flat buffer.
+    if (name == "lbfgs") continue;                      // It refuses clipping.
     SCOPED_TRACE(rule.name);
     std::vector<float> in_c = wave(1);
     std::vector<float> in_cpp = in_c;

@@ -9,6 +9,10 @@ foreach(quickstart quickstart_c quickstart_cpp)
   set_tests_properties(${quickstart} PROPERTIES PASS_REGULAR_EXPRESSION "^y = 2.00 x \\+ 1.00\n$")
 endforeach()
 
+add_test(NAME curve_fit COMMAND curve_fit)
+set_tests_properties(curve_fit PROPERTIES PASS_REGULAR_EXPRESSION
+  "^y = 2.000000 exp.-0.500000 t. cos.3.000000 t. . 1.000000, after [1-9][0-9] evaluations\n$")
+
 optstep_add_test(examples_test command_test.cpp dataset_test.cpp network_test.cpp plot_test.cpp
                  stored_array_test.cpp)
 find_package(ZLIB REQUIRED)

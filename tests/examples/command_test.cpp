@@ -6,6 +6,7 @@
 #include <optstep/opt.hpp>
 
 #include "scratch.hpp"
+#include "support/listing.hpp"
 
 namespace {
 
@@ -73,10 +74,10 @@ TEST_F(Command, LearnsInEveryMode) {
 
 TEST_F(Command, EveryRuleRunsWithItsDefaults) {
   std::string rules;
-  for (const opt_rule_info &rule : optstep::rules()) rules += std::string(" ") + rule.name;
+  for (const std::string &rule : optstep::test::stochastic_rules()) rules += " " + rule;
   const std::string output = run("fashion_mnist --examples 32 --batch 16 --epochs 1" + rules);
-  for (const opt_rule_info &rule : optstep::rules()) {
-    EXPECT_THAT(output, HasSubstr(rule.name + std::string(" on ")));
+  for (const std::string &rule : optstep::test::stochastic_rules()) {
+    EXPECT_THAT(output, HasSubstr(rule + " on "));
   }
 }
 

@@ -24,5 +24,6 @@ extern size_t n, from, to;
 extern int steps, pieces;
 void backward(const float *at, float *gradient);
 int backward_piece(int piece, const float *at, float *gradient);
+double loss_and_gradient(const float *at, float *gradient);
 
 #endif

@@ -13,7 +13,7 @@ constexpr size_t kEntry = sizeof(opt_buffers);
 
 TEST(Allocation, NoStepAllocates) {
   const opt_segment decay{"cosine", 9, 1, 0};
-  for (const std::string &rule : all_rules()) {
+  for (const std::string &rule : stochastic_rules()) {
     const Model model = mixed_sizes(
         rule, {{"master_weights", 1}},
         {{"clip_norm", 1}, {"ema_decay", 0.9}, {"accumulate", 1}, {"dynamic_loss_scale", 1}},

@@ -58,7 +58,7 @@ struct Pair {
 };
 
 TEST(Step, EveryRuleMatchesOneProcessOnTheCombinedBatch) {
-  for (const std::string &rule : all_rules()) {
+  for (const std::string &rule : stochastic_rules()) {
     SCOPED_TRACE(rule);
     // A larger eps keeps a mean that is nearly 0 from magnifying its own rounding.
     Options options = continuous_options(rule);
@@ -71,7 +71,7 @@ TEST(Step, EveryRuleMatchesOneProcessOnTheCombinedBatch) {
 }
 
 TEST(Step, EveryRuleKeepsItsBitsWhereTheMeanIsExact) {
-  for (const std::string &rule : all_rules()) {
+  for (const std::string &rule : stochastic_rules()) {
     if (rule == "prodigy" && ranks() > 1) continue;  // it adds its sums in another order
     SCOPED_TRACE(rule);
     Pair pair(mixed_sizes(rule, {}, {{"ema_decay", 0.9}, {"threads", 1}}));

@@ -6,6 +6,7 @@ dependencies:
   - python=3.13
   - pytorch-cpu>=2.14
   - numpy
+  - scipy
   - safetensors
   - pytest
   - threadpoolctl

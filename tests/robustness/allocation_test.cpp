@@ -113,7 +113,7 @@ void expect_survival(const char *what, const Call &function, opt_status usual = 
 }
 
 TEST(AllocationFailure, InCreation) {
-  for (const std::string &rule : all_rules()) {
+  for (const std::string &rule : stochastic_rules()) {
     const Builder builder = new_builder();
     const std::array<size_t, 2> shape = {4, 4};
     ASSERT_OK(add_group(builder, "all", rule));

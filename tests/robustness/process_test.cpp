@@ -19,7 +19,7 @@ bool holds_in_a_child(const std::function<bool()> &check) {
 }
 
 TEST(Fork, AChildStepsToTheSameBitsAfterAThreadedStep) {
-  for (const std::string &rule : all_rules()) {
+  for (const std::string &rule : stochastic_rules()) {
     const Model model{{{"all", rule, {}, {{"matrix", {512, 512}}}}}, {{"threads", 2}}};
     Training run(model);
     Training parent(model);
@@ -38,7 +38,7 @@ TEST(Streams, NothingIsPrinted) {
   testing::internal::CaptureStdout();
   testing::internal::CaptureStderr();
   size_t refused = 0;
-  for (const std::string &rule : all_rules()) {
+  for (const std::string &rule : stochastic_rules()) {
     Training run(matrices(rule));
     run.train(1);
     run.grads[0].set(0, kNan);
@@ -46,7 +46,7 @@ TEST(Streams, NothingIsPrinted) {
     refused += opt_set(run.raw(), "mistyped", 1, nullptr) == OPT_ERR_NAME;
   }
   EXPECT_EQ(testing::internal::GetCapturedStderr() + testing::internal::GetCapturedStdout(), "");
-  EXPECT_EQ(refused, 2 * all_rules().size());
+  EXPECT_EQ(refused, 2 * stochastic_rules().size());
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ Tensor some_tensor(Choices &choose) {
 
 // Returns what the builder accepted, which must build just as if nothing else had been offered.
 std::optional<Model> some_model(Choices &choose, Tallies &tallies) {
-  static const std::vector<std::string> rules = all_rules();
+  static const std::vector<std::string> rules = stochastic_rules();
   const Builder builder = new_builder();
   Model model;
   for (size_t groups = 1 + choose.below(3); groups > 0; --groups) {

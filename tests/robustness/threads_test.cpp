@@ -10,7 +10,7 @@ namespace {
 // Everything that the library sets up on first use happens here, on several threads at once.
 std::vector<Training> train_every_rule() {
   std::vector<Training> runs;
-  for (const std::string &rule : all_rules()) {
+  for (const std::string &rule : stochastic_rules()) {
     runs.emplace_back(matrices(rule, {{"clip_norm", 1}, {"swa", 1}}, {}, OPT_BF16));
   }
   runs.emplace_back(one_vector("lamb", 1 << 18, {{"threads", 2}}));

@@ -41,7 +41,7 @@ void expect_committed_bits(const char *path, bool of_fp16) {
     ASSERT_EQ(opt_isa(Handle("sgd", 1).raw()), isa);
     std::ostringstream digests;
     digests << std::hex << std::setfill('0');
-    for (const std::string &rule : all_rules()) {
+    for (const std::string &rule : stochastic_rules()) {
       digests << std::setw(16) << digest_of(rule, of_fp16) << ' ' << rule << '\n';
     }
     if (has_fma(isa)) CommittedFile(path).expect(digests.str());

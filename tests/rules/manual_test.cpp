@@ -92,7 +92,7 @@ std::string state_row(const std::string &rule, const Options &options) {
 
 std::string state_table() {
   std::string table = "| Rule | Arrays | 32 | 16 | 8 |\n|---|---|---|---|---|\n";
-  for (const std::string &rule : all_rules()) {
+  for (const std::string &rule : stochastic_rules()) {
     table += state_row(rule, {});
     for (const Move &move : reference_for(rule).moves) {
       if (move.context.empty() && array_list(rule, {move.option}) != array_list(rule, {})) {

@@ -26,6 +26,6 @@ void on_each_isa(const Body &body) {
 
 }  // namespace optstep::test
 
-#define INSTANTIATE_PER_RULE(suite)                                 \
-  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(all_rules()), \
+#define INSTANTIATE_PER_RULE(suite)                                        \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(stochastic_rules()), \
                            [](const auto &test) { return test.param; })

@@ -47,7 +47,7 @@ class MatchesReference : public PerRule {
 TEST(References, AreOfListedRules) {
   std::vector<std::string> names;
   for (const Reference &reference : references()) names.push_back(reference.rule);
-  EXPECT_THAT(names, testing::UnorderedElementsAreArray(all_rules()));
+  EXPECT_THAT(names, testing::UnorderedElementsAreArray(stochastic_rules()));
 }
 
 TEST_P(MatchesReference, InItsOptionsAndDefaults) {

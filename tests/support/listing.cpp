@@ -21,6 +21,14 @@ std::vector<std::string> all_rules() {
   return rules;
 }
 
+bool needs_exact_gradients(const std::string &rule) { return has_option(rule, "line_search"); }
+
+std::vector<std::string> stochastic_rules() {
+  std::vector<std::string> rules = all_rules();
+  std::erase_if(rules, needs_exact_gradients);
+  return rules;
+}
+
 bool needs_matrices(const std::string &rule) { return has_option(rule, "ns_steps"); }
 
 std::vector<opt_option> continuous_options(const std::string &rule) {

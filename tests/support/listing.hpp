@@ -10,6 +10,12 @@ namespace optstep::test {
 
 std::vector<std::string> all_rules();
 
+// Whether the rule needs a loss with each step, and refuses clipping, averages and narrow formats.
+// The tests that feed every rule random gradients leave it to tests/lbfgs.
+bool needs_exact_gradients(const std::string &rule);
+// The others.
+std::vector<std::string> stochastic_rules();
+
 // Whether the rule refuses a vector.
 bool needs_matrices(const std::string &rule);
 

@@ -16,3 +16,4 @@ output_of(example) = mktemp() do _, io
 end
 
 @test output_of("quickstart.jl") == "(weight = [1.0 -2.0 3.0], bias = [4.0])\n"
+@test output_of("lbfgs.jl") == "[1.0, 1.0]\n"
