@@ -331,6 +331,44 @@ def test_gradients_of_another_type(dtype):
     assert_close(ours, theirs)
 
 
+def test_the_gradient_of_a_conjugates_imaginary_part():
+    def run(make):
+        param = torch.zeros(())
+        optimizer = make([param], lr=1)
+        for grad in torch.tensor(1.0), torch.tensor(3j).conj().imag:
+            param.grad = grad
+            optimizer.step()
+        return param
+
+    assert_alike(run, "SGD")
+
+
+def test_a_lazy_module():
+    def run(make):
+        torch.manual_seed(0)
+        model = torch.nn.LazyLinear(2)
+        optimizer = make(model.parameters(), lr=0.1)
+        for _ in range(3):
+            model(torch.ones(3)).sum().backward()
+            optimizer.step()
+        return list(model.parameters())
+
+    assert_alike(run)
+
+
+def test_adagrad_shares_its_sums():
+    optimizer = optim.Adagrad(make_params())
+    optimizer.share_memory()
+    train(optimizer, range(2))
+    assert first_state(optimizer)["sum"].is_shared()
+
+
+@pytest.mark.parametrize("other", [torch.optim.SGD, optim.Lion])
+def test_the_state_of_another_kind_of_optimizer_is_refused(other):
+    with pytest.raises(ValueError, match="state of"):
+        optim.AdamW(make_params()).load_state_dict(other(make_params()).state_dict())
+
+
 def test_gradients_that_are_views():
     def run(make):
         real, complex_ = make_params(shapes=[(2, 3)])[0], make_params(torch.complex64, [3])[0]

@@ -87,6 +87,8 @@ def test_tied_weights_take_the_sum_of_their_gradients_once():
     optimizer.step()
     assert model[0].weight.item() == 3 - 0.25 * (3 + 3)
 
+    with pytest.warns(UserWarning), pytest.raises(OptstepError, match="twice"):
+        Optstep(2 * [model[0].weight])
     alias = torch.nn.Parameter(model[0].weight.detach())
     with pytest.raises(OptstepError, match="tied"):
         train(Optstep([model[0].weight, alias]), range(1))
@@ -292,6 +294,13 @@ def test_an_option_of_the_whole_optimizer_is_honoured_in_a_group_or_refused():
     assert param.tolist() == [-2.25, -3]
     with pytest.raises(ValueError, match="clip_norm belongs to the whole"):
         optim.SGD([{"params": [param], "clip_norm": 1}, {"params": [torch.zeros(1)]}])
+
+
+def test_three_betas():
+    optimizer = optim.Adan(make_params(), betas=(0.1, 0.2, 0.3))
+    assert optimizer.get("beta3") == 0.3
+    optimizer.param_groups[0]["betas"] = (0.4, 0.5, 0.6)
+    assert [optimizer.get(f"beta{i}") for i in (1, 2, 3)] == [0.4, 0.5, 0.6]
 
 
 def test_set_reaches_into_tuples_and_a_refusal_changes_nothing():

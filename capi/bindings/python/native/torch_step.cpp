@@ -187,6 +187,9 @@ bool TorchStep::fill(Slot &slot, nb::handle grad, nb::handle state, Buffers &buf
   } else {
     entry.grads = known.grad->address_of(grad, known.describe);
     if (entry.grads == nullptr) return false;
+    // DLPack does not show a pending negation. Autograd leaves one on the imaginary part of a
+    // conjugate, which is dense if it has one element.
+    if (entry.grad_count == 1 && nb::cast<bool>(grad.attr("is_neg")())) return false;
   }
   OrderedFinder finder(state);
   auto buffer = known.state_buffers.begin();

@@ -234,11 +234,8 @@ def _read_optimizer(arguments: argparse.Namespace) -> BaseOptimizer:
     model = {_bare(name): value for name, value in weights.items() if torch.is_tensor(value)}
 
     groups, make = saved["param_groups"], _CLASSES[arguments.optimizer]
-    usual = make.original([torch.empty(1, 1)]).defaults
-    later = {"maximize", "decoupled_weight_decay", "amsgrad"}  # which an old torch did not save
-    for name in sorted((usual.keys() & _options.group_keys(make.rule)) - later):
-        if any(name not in group for group in groups):
-            raise ValueError(f"this is not the state of {make.rule}: it has no option {name!r}")
+    for group in groups:
+        _options.check_saved_by(make.rule, group)
     count = sum(len(group["params"]) for group in groups)
     for flag, needed in (("names", count), ("groups", len(groups))):
         if (given := getattr(arguments, flag)) and len(given) != needed:

@@ -90,7 +90,14 @@ class Adadelta(TorchLike, rule="adadelta"): ...
 class Adafactor(TorchLike, rule="adafactor"): ...
 
 
-class Adagrad(TorchLike, rule="adagrad"): ...
+class Adagrad(TorchLike, rule="adagrad"):
+    @torch.no_grad()
+    def share_memory(self) -> None:
+        """Makes all state now, in memory that forked processes share."""
+        plan = self._current_plan()
+        for slot in plan.described:
+            for array in plan.state_of(slot).arrays(self.state[slot.param]).values():
+                array.share_memory_()
 
 
 class Adamax(TorchLike, rule="adamax"): ...
@@ -205,6 +212,8 @@ class Optstep(BaseOptimizer):
         return str(group.get("rule") or self.defaults["rule"])
 
     def _options_of(self, group: Group, rule: str) -> Group:
+        if "beta3" in group and len(group.get("betas", ())) == 3:  # the newer of the two
+            _options.put(group, "betas", group["betas"], rule)
         options = super()._options_of(group, rule)
         known = _listing.options(rule)
         if group.get("momentum") is not None and "momentum" not in known and "beta1" in known:

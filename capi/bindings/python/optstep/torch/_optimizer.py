@@ -295,6 +295,7 @@ class BaseOptimizer(torch.optim.Optimizer):
 
     def _loaded_group(self, own: Group, saved: Group) -> Group:
         """Options that the saved group lacks stay, such as ours beside torch.optim's."""
+        _options.check_saved_by(self._rule_of(own), saved)
         rule = self._rule_of(own | saved)
         keys = [*_options.group_keys(rule), *_options.whole_keys(), *self.defaults, "rule"]
         kept = {name: own[name] for name in keys if name in own}

@@ -1,8 +1,11 @@
 """What `param_groups` say, in the library's terms."""
 
 import functools
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+
+import torch
 
 from .. import _listing
 from .._errors import InvalidError, Status
@@ -50,6 +53,21 @@ def group_keys(rule: str) -> tuple[str, ...]:
     return (*tuples, *_listing.options(rule))
 
 
+def check_saved_by(rule: str, saved: Group) -> None:
+    """Refuses the group of another kind of optimizer, whose state would be passed over."""
+    if "rule" in saved:
+        if saved["rule"] != rule and {saved["rule"], rule} != {"adam", "adamw"}:
+            raise InvalidError(f"this is the state of {saved['rule']}, not {rule}", Status.MISMATCH)
+        return
+    # Some of torch's classes lack these, or once did.
+    optional = {"weight_decay", "maximize", "decoupled_weight_decay", "amsgrad"}
+    originals = [getattr(torch.optim, name) for name in torch.optim.__all__ if name.lower() == rule]
+    names = inspect.signature(originals[0]).parameters.keys() if originals else {"rule"}
+    for name in sorted(names & {*group_keys(rule), "rule"} - optional - saved.keys()):
+        message = f"this is not the state of {rule}: it has no option {name!r}"
+        raise InvalidError(message, Status.MISMATCH)
+
+
 def defaults_of(rule: str) -> Group:
     """Every option of the rule, with `betas` as torch has it."""
     values: Group = {name: option.default for name, option in _listing.options(rule).items()}
@@ -69,7 +87,7 @@ def put(group: Group, name: str, value: Any, rule: str) -> None:
             group[key] = tuple(value if a == name else b for a, b in zip(parts, held, strict=False))
             return
     if name == "betas" and value is not None and len(value) == 3 and "beta3" in group:
-        *value, group["beta3"] = value
+        value, group["beta3"] = tuple(value[:2]), value[2]
     group[name] = value
 
 

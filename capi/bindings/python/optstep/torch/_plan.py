@@ -273,6 +273,8 @@ def _slots_of(groups: list[Group]) -> list[Slot]:
         count = len(group["params"])
         names += own if len(own) == count else range(len(names), len(names) + count)
         params += [(param, number) for param in group["params"]]
+    if len({id(param) for param, _ in params}) < len(params):
+        raise InvalidError("a parameter is listed twice; list tied weights once")
     named = zip(params, _options.unique(names), strict=True)
     return [Slot(param, name, number, at) for at, ((param, number), name) in enumerate(named)]
 

@@ -37,6 +37,8 @@ def plain(tensor: Tensor) -> Tensor:
 
 def objection(param: Tensor) -> str | None:
     """Why the library cannot update this parameter, if it cannot."""
+    if torch.nn.parameter.is_lazy(param):
+        return "has no shape until its module has run"
     if not param.is_cpu:
         return f"is on {param.device}, but optstep updates tensors on the CPU alone"
     if real_dtype(param.dtype) not in DTYPES[:4]:
