@@ -173,6 +173,7 @@ def test_follows_moved_parameters_and_strided_gradients():
         (torch.bfloat16, {}),
         (torch.bfloat16, {"master_weights": True, "state_bits": 8}),
         (torch.float16, {"state_bits": 16, "dynamic_loss_scale": True, "loss_scale_interval": 2}),
+        (torch.float32, {"rule": "soap", "precondition_frequency": 2}),
         (torch.float32, {"rule": "prodigy", "d0": 0.1}),
         (torch.float32, {"rule": "rmsprop", "centered": True}),
         (torch.float32, {"rule": "schedule_free_adamw"}),

@@ -26,6 +26,7 @@ CASES = [
     ("ASGD", {"lambd": 0.1, "t0": 2}),
     ("Adafactor", {"eps": (None, 0.01), "d": 1.5}),
     ("Muon", {"momentum": 0.8, "adjust_lr_fn": "match_rms_adamw"}),
+    ("Muon", {"adjust_lr_fn": "spectral_unclamped"}),
 ]
 
 

@@ -104,6 +104,8 @@ class Plan:
         for slot in self.slots:
             if _tensors.objection(slot.param) is None:
                 group = options.groups[slot.group]
+                if slot.param.is_complex() and group.rule in _MATRIX_RULES:
+                    raise OptstepError(f"{slot.name!r} is complex, which {group.rule} cannot take")
                 slot.description = Description.of(slot.param, group, olds.get(id(slot.param)))
                 slot.index = len(self.described)
                 self.described.append(slot)
@@ -199,9 +201,7 @@ class Plan:
             and not (slot.description and slot.description.max_sparse_rows)
         )
 
-    def _check_kind(self, slot: Slot, group: GroupOptions) -> None:
-        if slot.param.is_complex() and group.rule in _MATRIX_RULES:
-            raise OptstepError(f"{group.rule} takes no complex parameter, such as {slot.name!r}")
+    def _check_sharding(self, slot: Slot, group: GroupOptions) -> None:
         placements = getattr(slot.param, "placements", ())
         if all(placement.is_replicate() for placement in placements):
             return
@@ -222,7 +222,7 @@ class Plan:
             return False
         if slot.description is None:
             raise InvalidError(f"parameter {slot.name!r} {_tensors.objection(param)}")
-        self._check_kind(slot, group)
+        self._check_sharding(slot, group)
 
         keeper = self.state_of(slot)
         weights, values, rows = keeper.weights, None, None
