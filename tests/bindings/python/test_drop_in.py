@@ -27,9 +27,7 @@ from training import (
 
 import optstep.torch as optim
 
-NAMES = [
-    name for name in torch.optim.__all__ if name[0].isupper() and name not in ("Optimizer", "LBFGS")
-]
+NAMES = [name for name in torch.optim.__all__ if name[0].isupper() and name != "Optimizer"]
 
 
 def assert_alike(run, name="AdamW", **tolerance):

@@ -34,7 +34,7 @@ FilePath = str | os.PathLike[str]
 _CLASSES: dict[str, Any] = {
     name.lower(): cls
     for name, cls in vars(_classes).items()
-    if isinstance(cls, type) and hasattr(cls, "original") and name != "LBFGS"
+    if isinstance(cls, type) and hasattr(cls, "original")
 }
 _WITHOUT_STEP = ("sgd", "muon")
 _AVERAGING = ("average", "average_count", "average_lag")

@@ -39,10 +39,12 @@ from ._classes import (
     ScheduleFreeSGD,
     SparseAdam,
 )
+from ._lbfgs import LBFGS
 from ._optimizer import BaseOptimizer
 
 __all__ = [
     "ASGD",
+    "LBFGS",
     "NAG",
     "SGD",
     "SOAP",

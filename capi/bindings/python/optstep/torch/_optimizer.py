@@ -183,18 +183,20 @@ class BaseOptimizer(torch.optim.Optimizer):
             self._update()
         return loss
 
-    def _update(self) -> None:
+    def _update(self, loss: float | None = None) -> None:
         plan, moved = self._plan, None
         if plan and plan.is_simple and not self._is_evaluating:
+            if loss is not None:
+                plan.handle.set("loss", loss, None)
             groups = self.param_groups
             moved = plan.gatherer.try_step(plan.handle, groups, plan.known_groups, self.state)
         if plan is None or moved is None:
-            plan, moved = self._update_anything()
+            plan, moved = self._update_anything(loss)
         increment_version(moved)
         if plan.has_progress:
             self._record_progress(plan)
 
-    def _update_anything(self) -> tuple[Plan, list[Tensor]]:
+    def _update_anything(self, loss: float | None) -> tuple[Plan, list[Tensor]]:
         """Steps whatever has changed, and returns the parameters that moved."""
         if self._is_evaluating:
             raise OptstepError("call train() before step(), as after eval()", Status.SEQUENCE)
@@ -204,6 +206,8 @@ class BaseOptimizer(torch.optim.Optimizer):
             with torch.no_grad():
                 while not plan.gather(self.state, step := plan.new_step(started)):
                     plan = self._current_plan(anew=True)
+                if loss is not None:
+                    plan.handle.set("loss", loss, None)
                 if plan.is_distributed:
                     self._global_norm = _distributed.step(plan, step.buffers)
                 else:
