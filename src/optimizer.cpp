@@ -87,7 +87,7 @@ Optimizer::Optimizer(Runtime runtime, Model model, const Settings &settings, Sto
       store_(std::move(store)),
       external_(settings["external_state"] != 0 ? std::make_unique<ExternalState>(model_, store_)
                                                 : nullptr),
-      stepper_(model_, store_, std::move(progress)),
+      stepper_(model_, settings_, store_, std::move(progress)),
       notes_(std::move(notes)) {}
 
 void Optimizer::step(float *params, const float *grads, std::size_t size) {
@@ -279,11 +279,7 @@ void Optimizer::change_model(const std::function<void(Model &)> &change) {
   Store store(model, settings_, runtime_.store_setup(settings_, Store::Pages::touch), &old);
 
   Progress kept = progress();
-  kept.accumulator.touched.clear();
-  for (const TensorSpec &spec : model.tensors()) {
-    kept.accumulator.touched.push_back(model_.has_tensor(spec.name) &&
-                                       progress().accumulator.has(model_.find_tensor(spec.name)));
-  }
+  kept.accumulator = kept.accumulator.renumbered(model_, model);
   *this =
       Optimizer(runtime_, std::move(model), settings_, std::move(store), std::move(kept), notes_);
 }
@@ -309,7 +305,7 @@ void Optimizer::remap_rows(std::size_t tensor, std::span<const std::int64_t> sou
                  {spec, layout, resized.state()}, sources, after.params);
   std::optional<LentArrays> lent;
   if (external_) lent = external_->successor(tensor, layout, resized.state(), after);
-  stepper_.resize(tensor, spec, resized);
+  stepper_.resize(tensor, spec);
 
   if (lent) {
     clear(layout, resized.state());

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "checkpoint/safetensors.hpp"
-#include "model/model.hpp"
 
 namespace optstep::checkpoint {
 namespace {
@@ -44,6 +43,10 @@ Fields::Fields(std::string_view key, std::string_view text) : key_(key) {
   }
 }
 
+bool Fields::has(std::string_view name) const {
+  return std::ranges::count(fields_, name, &Field::first) != 0;
+}
+
 std::optional<std::string_view> Fields::take_optional(std::string_view name) {
   const auto found = std::ranges::find(fields_, name, &Field::first);
   if (found == fields_.end()) return std::nullopt;
@@ -63,10 +66,10 @@ bool Fields::take_switch(std::string_view name) {
   return value == 1;
 }
 
-std::vector<std::size_t> Fields::take_list(std::string_view name) {
+std::vector<std::size_t> Fields::take_list(std::string_view name, std::size_t most) {
   std::vector<std::size_t> numbers;
   for (std::string_view text = take_text(name); !text.empty();) {
-    if (numbers.size() == Model::kMaxRank) fail_field(name, "is too long");
+    if (numbers.size() == most) fail_field(name, "is too long");
     numbers.push_back(parse<std::size_t>({name, take_until(',', text)}));
   }
   return numbers;

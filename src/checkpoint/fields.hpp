@@ -39,11 +39,13 @@ class Fields {
   // `key` is for messages. Both strings must outlive this.
   Fields(std::string_view key, std::string_view text);
 
+  [[nodiscard]] bool has(std::string_view name) const;
+
   // These remove a field, and all but the first fail if it is missing.
   std::optional<std::string_view> take_optional(std::string_view name);
   std::string_view take_text(std::string_view name);
   bool take_switch(std::string_view name);
-  std::vector<std::size_t> take_list(std::string_view name);
+  std::vector<std::size_t> take_list(std::string_view name, std::size_t most);
   template <class T>
   T take(std::string_view name) {
     return parse<T>({name, take_text(name)});

@@ -86,6 +86,7 @@ void add_tensor(Header &header, const Manifest &manifest, std::size_t id) {
       " column_major=", tensor.is_column_major, " param_type=", dtype_of(tensor.param_format),
       " grad_type=", dtype_of(tensor.grad_format), " max_sparse_rows=", tensor.max_sparse_rows,
       " matrices=", count, ",", rows, ",", columns, is_column_major ? ",1" : "");
+  if (tensor.accumulated_rows) add_field(text, "accumulated_rows", join(*tensor.accumulated_rows));
   text = with_numbers(std::move(text), tensor.state.numbers);
   add_arrays(header, text, manifest, tensor.state, tensor.name);
   header.metadata.emplace_back(concatenate(kTensorKey, tensor.name), std::move(text));

@@ -56,6 +56,7 @@ struct TensorRecord {
   Format grad_format = Format::f32;
   std::size_t max_sparse_rows = 0;
   std::optional<Matrices> matrices;  // as its scheme read it, if the file says
+  std::optional<std::vector<std::size_t>> accumulated_rows;  // if only some hold a mean
   StateRecord state;
 };
 

@@ -193,17 +193,19 @@ class ManifestParser {
     tensor.group = fields.take<std::size_t>("group");
     if (tensor.group >= manifest_.groups.size()) fields.fail_field("group", "is no group's id");
     ++manifest_.groups[tensor.group].size;
-    tensor.shape = fields.take_list("shape");
+    tensor.shape = fields.take_list("shape", Model::kMaxRank);
     if (version_ != 1) {
       tensor.is_column_major = fields.take_switch("column_major");
       tensor.param_format = format_named(fields.take_text("param_type"));
       tensor.grad_format = format_named(fields.take_text("grad_type"));
       tensor.max_sparse_rows = fields.take<std::size_t>("max_sparse_rows");
-      const Shape matrices = fields.take_list("matrices");
+      const Shape matrices = fields.take_list("matrices", Model::kMaxRank);
       const bool is_column_major = matrices.size() == 4 && matrices[3] == 1;
       if (matrices.size() != 3 && !is_column_major)
         fields.fail_field("matrices", "is not three numbers");
       tensor.matrices = {matrices[0], matrices[1], matrices[2], is_column_major};
+      if (fields.has("accumulated_rows"))
+        tensor.accumulated_rows = fields.take_list("accumulated_rows", SIZE_MAX);
     }
     tensor.state.numbers = parse_state(fields, {.owner = id}, name, tensor.state);
   }

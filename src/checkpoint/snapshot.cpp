@@ -100,8 +100,16 @@ Snapshot take_snapshot(const Optimizer &optimizer, std::span<void *const> params
   if (!has_state) return snapshot;
   for (std::size_t i = 0; i < model.groups().size(); ++i)
     manifest.groups[i].state = add_group_state(snapshot, optimizer, i);
-  for (std::size_t i = 0; i < model.tensors().size(); ++i)
+  for (std::size_t i = 0; i < model.tensors().size(); ++i) {
     manifest.tensors[i].state = add_tensor_state(snapshot, optimizer, i, params);
+    const Accumulator &accumulator = optimizer.progress().accumulator;
+    if (const RowSet *rows = accumulator.rows_of(i, optimizer.store().tensors()[i]);
+        rows != nullptr && accumulator.has(i)) {
+      rows->for_each([&, &list = manifest.tensors[i].accumulated_rows.emplace()](std::size_t row) {
+        list.push_back(row);
+      });
+    }
+  }
   return snapshot;
 }
 

@@ -62,6 +62,23 @@ void keep_accumulated(const Optimizer &handle, const Store &store) {
   }
 }
 
+void take_accumulated_rows(const TensorRecord &record, const TensorSpec &spec, std::size_t index,
+                           Accumulator &accumulator) {
+  if (spec.max_sparse_rows == 0) {
+    spec.require(!record.accumulated_rows, Status::mismatch,
+                 "its accumulated gradient is of sparse rows, but its max_sparse_rows is 0");
+    return;
+  }
+  const std::size_t height = spec.plan.matrices.rows;
+  RowSet &rows = accumulator.tables.try_emplace(index, height).first->second.rows;
+  for (std::size_t i = 0; i < (record.accumulated_rows ? record.accumulated_rows->size() : height);
+       ++i) {
+    const std::size_t row = record.accumulated_rows ? (*record.accumulated_rows)[i] : i;
+    if (row >= height) fail_damaged("tensor ", Quoted{spec.name}, " has no row ", row);
+    rows.insert(row);
+  }
+}
+
 }  // namespace
 
 Staging::Staging(const Optimizer &handle, const Manifest &manifest, LoadMode mode,
@@ -211,6 +228,7 @@ void Staging::take_accumulated(const Model &model, const Store &store, Accumulat
     direct(*array, tensor.state().arrays[kAccumulated], {tensor.storage.first, tensor.size},
            model.tensors()[i].size);
     accumulator.touched[i] = true;
+    take_accumulated_rows(*match_.tensors[i], model.tensors()[i], i, accumulator);
   }
 }
 

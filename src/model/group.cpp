@@ -16,8 +16,11 @@ Group::Group(std::string name, const RuleInfo &rule, std::span<const Choice> cho
   for (std::size_t i = 0; i < rule.options.size(); ++i) has_slots_for_[i] = values_[i] != 0;
 }
 
-void Group::admit_tensor(Format format) {
+void Group::admit_tensor(Format format, bool is_sparse) {
   check_box(values_, format);
+  for (std::size_t i = 0; is_sparse && i < first_common_; ++i) {
+    if (schedules_[i]) check_may_vary(i, true);
+  }
   const Precision precision = format == Format::f64 ? Precision::f64 : Precision::f32;
   if (precision == Precision::f32 && precision_ != precision) {
     for (std::size_t i = 0; i < rule_->options.size(); ++i) {
@@ -27,6 +30,7 @@ void Group::admit_tensor(Format format) {
   }
   formats_.set(static_cast<std::size_t>(format));
   ++size_;
+  has_sparse_rows_ = has_sparse_rows_ || is_sparse;
 }
 
 double Group::value_of(std::string_view name) const {
@@ -52,6 +56,7 @@ void Group::check_set(std::size_t option, double value) const {
   check_settable(rule_->options[option]);
   check_range(rule_->options[option], value, precision_);
   if (value != 0) check_slots_for(option);
+  if (value != values_[option]) check_may_vary(option, has_sparse_rows_);
   check_scheduled_range(option, value, schedules_[option].get());
   OptionValues values = values_;
   values[option] = value;
@@ -63,7 +68,10 @@ void Group::check_schedule(std::size_t option, const Schedule *schedule) const {
     fail(Status::value, rule_->options[option].name, " of ", rule_->name,
          " cannot follow a schedule; lr, weight_decay, momentum and beta1 can, where settable");
   }
-  if (schedule != nullptr) check_slots_for(option);
+  if (schedule != nullptr) {
+    check_slots_for(option);
+    check_may_vary(option, has_sparse_rows_);
+  }
   check_scheduled_range(option, values_[option], schedule);
 }
 
@@ -103,6 +111,14 @@ void Group::check_box(const OptionValues &values, Format format) const {
     fail(Status::value, "no finite ", format, " value lies between param_min, ", box.lower,
          ", and param_max, ", box.upper);
   }
+}
+
+void Group::check_may_vary(std::size_t option, bool has_sparse_rows) const {
+  const std::string_view name = rule_->options[option].name;
+  if (!has_sparse_rows || rule_->lookback_option == nullptr || name != rule_->lookback_option)
+    return;
+  fail(Status::unsupported, name, " of ", rule_->name,
+       " cannot change with sparse rows, since that would move the rows that are absent");
 }
 
 void Group::check_slots_for(std::size_t option) const {

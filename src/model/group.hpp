@@ -39,9 +39,10 @@ class Group {
 
   // Options are checked for double arithmetic, until the group admits a tensor that uses float.
   Group(std::string name, const RuleInfo &rule, std::span<const Choice> choices);
-  void admit_tensor(Format format);
+  void admit_tensor(Format format, bool is_sparse);
   void release_tensors() noexcept {
     size_ = 0;
+    has_sparse_rows_ = false;
     formats_.reset();
   }
   // How many tensors it has admitted.
@@ -61,6 +62,10 @@ class Group {
   }
   // One that the group is known to have.
   [[nodiscard]] double value_of(std::string_view name) const;
+  [[nodiscard]] bool is_cautious() const {
+    const auto option = find_option(rule_->options, "cautious");
+    return option && values_[*option] != 0;
+  }
 
   // Whether the options call for the slot. That is settled at creation: momentum that has since
   // been set to 0 keeps its buffer.
@@ -85,12 +90,14 @@ class Group {
  private:
   void check_agreement(const OptionValues &values) const;
   void check_box(const OptionValues &values, Format format) const;
+  void check_may_vary(std::size_t option, bool has_sparse_rows) const;
   void check_slots_for(std::size_t option) const;
   void check_scheduled_range(std::size_t option, double value, const Schedule *schedule) const;
 
   const RuleInfo *rule_;
   std::size_t first_common_;
   std::size_t size_ = 0;
+  bool has_sparse_rows_ = false;
   bool is_scheduled_ = false;
   Precision precision_ = Precision::f64;
   std::bitset<kParamFormats.size()> formats_;  // of its tensors

@@ -64,13 +64,26 @@ void check_formats(const TensorSpec &tensor, const Group &group) {
           tensor.name, "f64 parameters have f64 state, so state_bits must be left at 32");
 }
 
+void check_sparse(const TensorSpec &tensor, const Group &group) {
+  const auto refuse_if = [&](bool is_refused, const auto &...what) {
+    tensor.require(!is_refused, Status::unsupported, "sparse rows cannot be combined with ",
+                   what...);
+  };
+  refuse_if(tensor.shape.empty(), "rank 0");
+  refuse_if(group.is_cautious(), "cautious");
+  refuse_if(!tensor.plan.takes_sparse_rows, group.rule().name,
+            ", whose step for a row depends on the other rows");
+  refuse_if(group["state_bits"] == 8, "state_bits 8");
+  tensor.require(tensor.max_sparse_rows <= INT_MAX, Status::argument,
+                 "max_sparse_rows must be below 2^31, not ", tensor.max_sparse_rows);
+}
+
 // Gives the tensor its plan. Fails unless the group can serve it.
 void fit(Group &group, TensorSpec &tensor) {
   check_formats(tensor, group);
   tensor.plan = group.rule().plan(tensor, group);
-  require(tensor.max_sparse_rows <= INT_MAX, Status::argument, tensor.name,
-          "max_sparse_rows must be below 2^31, not ", tensor.max_sparse_rows);
-  group.admit_tensor(tensor.param_format);
+  if (tensor.max_sparse_rows != 0) check_sparse(tensor, group);
+  group.admit_tensor(tensor.param_format, tensor.max_sparse_rows != 0);
 }
 
 bool has_narrow_slot(const TensorSpec &tensor, const Group &group) {
@@ -210,9 +223,8 @@ void Model::check_complete(const Settings &settings) const {
     Uses &use = uses[tensor.group];
     use = {true, use.master || size_of(tensor.param_format) == 2,
            use.narrow_slot || has_narrow_slot(tensor, groups_[tensor.group])};
-    require(tensor.max_sparse_rows == 0 || !(settings.averages() || settings["accumulate"] != 0),
-            Status::unsupported, tensor.name, "sparse rows cannot be combined with ",
-            settings.averages() ? "averaging (ema_decay or swa)" : "accumulate");
+    tensor.require(tensor.max_sparse_rows == 0 || !settings.averages(), Status::unsupported,
+                   "sparse rows cannot be combined with averaging (ema_decay or swa)");
   }
   for (std::size_t i = 0; i < groups_.size(); ++i) {
     if (!uses[i].any) continue;

@@ -27,6 +27,9 @@ struct RuleInfo {
   // It refuses clipping, averages, accumulation and loss scaling, which serve noisy gradients.
   bool needs_exact_gradients;
   bool takes_bounds;
+  // The option that says how far p is from the point to evaluate, or null. A change of it must
+  // reach every row, so it is fixed under sparse rows.
+  const char *lookback_option;
   // Rounding 16-bit parameters would pile up noise, so they always have a master copy.
   bool needs_master_weights;
 

@@ -20,6 +20,7 @@ struct TensorPlan {
   bool spans_group = false;   // the scheme needs all of a group's tensors at once
   bool vets_steps = false;    // the scheme's `vet` sees each step first, so none is taken in parts
   bool takes_loss = false;    // each step needs the handle's `loss`
+  bool takes_sparse_rows = false;
 
   // In bytes, all made at creation. The last two are shared with every other tensor, and together
   // are at least shared_scratch + thread_scratch times the threads that the handle had then.

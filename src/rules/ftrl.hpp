@@ -27,7 +27,6 @@ struct Ftrl : Rule<Ftrl> {
                                          .nonnegative = true,
                                          .starts_at = "initial_accumulator_value"},
                                     Slot{.name = "linear", .min_bits = 32}};
-  static constexpr bool takes_sparse_rows = true;
 
   // The rule divides by lr. Below this, a step changes nothing.
   static constexpr double kLeastLr = 1e-16;

@@ -11,6 +11,7 @@ struct Nag : Rule<Nag> {
   static constexpr const char *help = "Nesterov's accelerated gradient";
   static constexpr std::array options{option::lr(1e-2), option::weight_decay(0),
                                       option::momentum(0.9)};
+  static constexpr const char *lookback_option = "momentum";
   static constexpr std::array slots{Slot{.name = "velocity"}};
   static constexpr std::array numbers{Number{.name = "last_momentum", .range = kUpToOne}};
 

@@ -8,7 +8,6 @@
 
 #include "model/tensor_spec.hpp"
 #include "rules/list.hpp"
-#include "schemes/sparse.hpp"
 #include "simd/kernels.hpp"
 
 namespace optstep {
@@ -51,9 +50,7 @@ const Scheme &scheme_of() {
 
 template <class R>
 TensorPlan plan(const TensorSpec &tensor, const Group &group) {
-  const TensorPlan planned = scheme_of<R>().plan(tensor, group);
-  if (tensor.max_sparse_rows != 0) schemes::check_sparse(tensor, group, R::takes_sparse_rows);
-  return planned;
+  return scheme_of<R>().plan(tensor, group);
 }
 
 // The loops over indices are unrolled, so that the numbers stay in registers.
@@ -113,6 +110,7 @@ constexpr RuleInfo info_of(std::size_t index) {
                 .has_history = R::has_history,
                 .needs_exact_gradients = R::needs_exact_gradients,
                 .takes_bounds = R::Scheme::kTakesUpdate,  // the driver applies them
+                .lookback_option = R::lookback_option,
                 .needs_master_weights = R::needs_master_weights,
                 .contradiction = contradiction<R>,
                 .plan = plan<R>,

@@ -20,7 +20,6 @@ struct RowwiseAdagrad : Rule<RowwiseAdagrad> {
            .rank = Slot::Rank::matrix,
            .shape = Slot::Shape::rows}};
   using Scheme = schemes::Rowwise;
-  static constexpr bool takes_sparse_rows = true;
 
   template <class V>
   struct Scalars {

@@ -51,7 +51,7 @@ struct Rule {
   static constexpr std::array<Number, 0> numbers{};
   static constexpr bool has_history = false;            // as RuleInfo has it
   static constexpr bool needs_exact_gradients = false;  // as RuleInfo has it
-  static constexpr bool takes_sparse_rows = false;
+  static constexpr const char *lookback_option = nullptr;  // as RuleInfo has it
   static constexpr bool is_hot = false;  // gets a kernel for each common narrow format
   // Sets of features that get a loop of their own, with no test for any other; commonest first.
   static constexpr std::array<Features, 0> fast_paths{};

@@ -17,6 +17,7 @@ struct ScheduleFreeAdamW : ScheduleFree<ScheduleFreeAdamW> {
       kWarmup,
       kStepPower,
       kLrPower};
+  static constexpr const char *lookback_option = "beta1";
   static constexpr std::array slots{kIterate, Slot{.name = "exp_avg_sq", .nonnegative = true}};
 
   template <class V>

@@ -15,6 +15,7 @@ struct ScheduleFreeSgd : ScheduleFree<ScheduleFreeSgd> {
       kWarmup,
       kStepPower,
       kLrPower};
+  static constexpr const char *lookback_option = "momentum";
   static constexpr std::array slots{kIterate};
 
   template <class V>

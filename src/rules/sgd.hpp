@@ -17,7 +17,6 @@ struct Sgd : Rule<Sgd> {
       option::cautious()};
   static constexpr std::array slots{
       Slot{.name = "momentum_buffer", .with = "momentum", .may_start_late = true}};
-  static constexpr bool takes_sparse_rows = true;
   static constexpr std::array<Features, 1> fast_paths{0};
 
   static const char *contradiction(const Step<Sgd> &step) {

@@ -37,11 +37,6 @@ void Cautious::update(const Context &context, const JobList &list) const {
   });
 }
 
-bool is_cautious(const Group &group) {
-  const auto option = find_option(group.rule().options, "cautious");
-  return option && group.values()[*option] != 0;
-}
-
 void update_whole(const Context &context, const Job &job, Coefficients &coefficients) {
   if ((coefficients.features & kCautious) != 0) {
     const double share = in_arithmetic_of(

@@ -19,8 +19,6 @@ class Cautious final : public Scheme {
 };
 
 // False if the group's rule lacks the option.
-bool is_cautious(const Group &group);
-
 // The last passes over a whole tensor: the count, if the step is cautious, and the update.
 void update_whole(const Context &context, const Job &job, Coefficients &coefficients);
 

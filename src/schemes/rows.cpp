@@ -20,7 +20,7 @@ KernelArgs RowBlock::args(const Job &job, std::size_t column, std::size_t column
 }
 
 // The hardware cannot see scattered rows coming, though it does follow a long one.
-void prefetch_rows(const Job &job, std::span<const std::size_t> rows) {
+void prefetch_rows(const Job &job, std::span<const std::int64_t> rows) {
   constexpr std::size_t kMostBytes = 8 * kCacheLine;
   const Storage &storage = job.tensor->storage;
   const std::size_t width = job.tensor->plan.matrices.columns;
@@ -28,7 +28,7 @@ void prefetch_rows(const Job &job, std::span<const std::size_t> rows) {
     if (array.data == nullptr) return;
     const std::size_t stride = count * size_of(array.format);
     const std::size_t bytes = std::min(kMostBytes, stride);
-    for (const std::size_t row : rows) {
+    for (const std::int64_t row : rows) {
       const std::byte *start = array.at(0) + row * stride;
       for (std::size_t i = 0; i < bytes; i += kCacheLine) prefetch_line<true>(start + i);
       prefetch_line<true>(start + bytes - 1);

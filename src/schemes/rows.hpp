@@ -13,8 +13,9 @@
 
 namespace optstep::schemes {
 
-// Sparse rows that are fetched, and then updated, together.
-inline constexpr std::size_t kSparseBlock = 8;
+// The most sparse rows in a block, and the most elements if they are shorter than a vector.
+inline constexpr std::size_t kMostSparseRows = 512;
+inline constexpr std::size_t kShortRowBlock = 1024;
 
 // Whole rows, or one that is then taken in chunks.
 inline std::size_t rows_in_chunk(std::size_t width) {
@@ -25,29 +26,36 @@ inline std::size_t rows_in_chunk(std::size_t width) {
 struct RowBlock {
   std::size_t position;
   std::size_t rows;
-  const std::size_t *scattered = nullptr;  // which of the tensor's they are, if not the same
+  const std::int64_t *scattered = nullptr;  // which of the tensor's they are, if not the same
 
   // For these columns, which are all of them unless there is one row.
   [[nodiscard]] KernelArgs args(const Job &job, std::size_t column, std::size_t columns) const;
 };
 
-void prefetch_rows(const Job &job, std::span<const std::size_t> rows);
+void prefetch_rows(const Job &job, std::span<const std::int64_t> rows);
 
 // Calls work(block) on the rows that begin in this range of the gradient.
 template <class Work>
 void for_each_row_block(const Job &job, std::size_t begin, std::size_t count, const Work &work) {
   const std::size_t width = job.tensor->plan.matrices.columns;
   const std::size_t end = divide_up(begin + count, width);
-  const std::size_t step =
-      job.sparse == nullptr ? rows_in_chunk(width) : std::min(kSparseBlock, rows_in_chunk(width));
+  std::size_t step = rows_in_chunk(width);
+  // The hardware follows a walk through much of the table, and overlaps the misses of short rows.
+  bool fetches = false;
+  if (job.sparse != nullptr) {
+    constexpr std::size_t kFetchedRows = 8;
+    const bool is_short = width < kMaxLanes;
+    fetches = !is_short && !(job.sparse->is_sorted() && 2 * job.count > job.tensor->size);
+    step = std::min(is_short ? kShortRowBlock / width : step,
+                    fetches ? kFetchedRows : kMostSparseRows);
+  }
   for (std::size_t position = divide_up(begin, width); position < end; position += step) {
-    RowBlock block{position, std::min(step, end - position)};
-    if (job.sparse != nullptr) {
+    if (fetches) {
       const std::size_t ahead = std::min(position + 2 * step, end);
       prefetch_rows(job, job.sparse->rows().subspan(ahead, std::min(step, end - ahead)));
-      block.scattered = &job.sparse->rows()[position];
     }
-    work(block);
+    work(RowBlock{position, std::min(step, end - position),
+                  job.sparse == nullptr ? nullptr : &job.sparse->rows()[position]});
   }
 }
 

@@ -32,7 +32,7 @@ void update_rows(const Loops<T> &loops, const Job &job, std::size_t begin, std::
                  T *sums) {
   for_each_row_block(job, begin, count, [&](const RowBlock &block) {
     if (block.scattered == nullptr) return update_block(loops, job, block, sums + block.position);
-    std::array<T, kSparseBlock> gathered;
+    std::array<T, kMostSparseRows> gathered;
     for (std::size_t i = 0; i < block.rows; ++i) gathered[i] = sums[block.scattered[i]];
     update_block(loops, job, block, gathered.data());
     for (std::size_t i = 0; i < block.rows; ++i) sums[block.scattered[i]] = gathered[i];
@@ -43,7 +43,7 @@ void update_rows(const Loops<T> &loops, const Job &job, std::size_t begin, std::
 
 TensorPlan Rowwise::plan(const TensorSpec &tensor, const Group &group) const {
   if (tensor.shape.size() < 2) return kSharedScheme<Elementwise>.plan(tensor, group);
-  return {.scheme = this, .matrices = tensor.as_rows()};
+  return {.scheme = this, .matrices = tensor.as_rows(), .takes_sparse_rows = true};
 }
 
 void Rowwise::update(const Context &context, const JobList &list) const {

@@ -65,7 +65,7 @@ Shard::Shard(std::shared_ptr<Consensus> consensus, const Model &model, const Par
     : consensus_(std::move(consensus)),
       slices_(model.tensors().size()),
       exchange_(consensus_->ranks(), model, partition, piece_elements),
-      binder_(model, {}),
+      binder_(model, {}, false),
       every_tensor_{.touched = std::vector<bool>(slices_.size(), true)},
       grads_(slices_.size()),
       params_(slices_.size()),

@@ -86,10 +86,12 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   [[gnu::flatten, gnu::noinline]] static void kernel(const KernelArgs &args) {
     Pending pending;
     Driver driver(args, *args.storage, args.coefficients->in<T>(), pending);
-    for (std::size_t k = 0; k < args.row_count; ++k) {
+    for (std::size_t k = 0, next = 1; k < args.row_count; k = next++) {
+      // Rows that are neighbours in the tensor make one sweep.
+      while (next < args.row_count && args.rows[next] == args.rows[next - 1] + 1) ++next;
       const std::size_t begin = args.rows == nullptr ? args.begin : args.rows[k] * args.count;
       driver.shift_ = begin - k * args.count;
-      driver.sweep(args, begin, begin + args.count);
+      driver.sweep(args, begin, begin + (next - k) * args.count);
     }
   }
 

@@ -91,7 +91,7 @@ struct KernelArgs {
   const void *input = nullptr;      // these are padded to whole vectors
   std::array<void *, 2> outputs{};  // the second may be null
   // Unless null, the call takes these rows in turn, each of `count` elements, and `begin` is 0.
-  const std::size_t *rows = nullptr;
+  const std::int64_t *rows = nullptr;
   std::size_t row_count = 1;
 };
 

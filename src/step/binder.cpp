@@ -41,7 +41,7 @@ struct Binder::Request {
   const Accumulator *accumulated;
 };
 
-Binder::Binder(const Model &model, std::span<const Tensor> tensors)
+Binder::Binder(const Model &model, std::span<const Tensor> tensors, bool accumulates)
     : in_order_(model.tensors().size()) {
   last_.reserve(in_order_.size() * sizeof(Buffers));
   by_address_.reserve(in_order_.size());
@@ -52,13 +52,13 @@ Binder::Binder(const Model &model, std::span<const Tensor> tensors)
   lists_.reserve(has_one_list ? 1 : tensors.size());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (model.tensors()[i].max_sparse_rows != 0)
-      sparse_.try_emplace(i, model.tensors()[i], tensors[i]);
+      sparse_.try_emplace(i, model.tensors()[i], accumulates);
   }
 }
 
-void Binder::resize(std::size_t index, const TensorSpec &spec, const Tensor &tensor) {
+void Binder::resize(std::size_t index, const TensorSpec &spec, bool accumulates) {
   forget();
-  if (spec.max_sparse_rows != 0) sparse_.at(index) = SparseRows(spec, tensor);
+  if (spec.max_sparse_rows != 0) sparse_.at(index) = SparseRows(spec, accumulates);
 }
 
 void Binder::add(Request &request, std::size_t index, const Buffers &buffers) {
@@ -91,7 +91,7 @@ void Binder::add(Request &request, std::size_t index, const Buffers &buffers) {
            Quoted{model.tensors()[index].name});
     }
   }
-  if (buffers.rows != nullptr) gather_rows(request.context, job, buffers);
+  if (!sparse_.empty()) take_rows(request, job, buffers);
   job.kernels =
       job.grad_format == tensor.grad_format ? &tensor.kernels : &tensor.own_gradient_kernels;
   jobs_.all.extend(job);
@@ -143,14 +143,28 @@ Binder::Request Binder::begin(const Context &context, Use use, const Accumulator
   return {context, {context.model, context.tensors, use}, use, accumulated};
 }
 
-void Binder::gather_rows(const Context &context, Job &job, const Buffers &buffers) {
+void Binder::take_rows(const Request &request, Job &job, const Buffers &buffers) {
+  const Context &context = request.context;
+  const TensorSpec &spec = context.model.tensors()[job.index];
+  const RowSet *accumulated = request.accumulated == nullptr
+                                  ? nullptr
+                                  : request.accumulated->rows_of(job.index, *job.tensor);
+  if (buffers.rows == nullptr && accumulated == nullptr) return;
   SparseRows &sparse = sparse_.at(job.index);
-  sparse.gather(context.model.tensors()[job.index], *job.tensor, buffers, context.kernels,
-                context.team);
+  if (accumulated != nullptr) {
+    if (context.external != nullptr) context.external->require(job.index, job.group);
+    sparse.take(context, *accumulated, view_of(job.grads, job.grad_format));
+  } else {
+    // The update reads the caller's rows as it goes, so it must not write over them.
+    spec.require(!overlap(job.params, job.params == nullptr ? 0 : param_bytes(job), buffers.rows,
+                          buffers.row_count * sizeof *buffers.rows),
+                 Status::argument, "params and rows overlap");
+    sparse.take(context, spec, buffers);
+  }
   job.sparse = &sparse;
-  job.grads = sparse.values();
-  job.grad_format = job.tensor->arithmetic();
-  job.count = sparse.rows().size() * job.tensor->plan.matrices.columns;
+  job.grads = sparse.values().data;
+  job.grad_format = sparse.values().format;
+  job.count = sparse.rows().size() * spec.plan.matrices.columns;
 }
 
 void Binder::check_untied(const Model &model, std::span<const Job> jobs) {

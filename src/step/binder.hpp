@@ -23,8 +23,8 @@ struct Jobs {
 
 class Binder {
  public:
-  // `tensors` may be empty if the model has no sparse rows.
-  Binder(const Model &model, std::span<const Tensor> tensors);
+  // `tensors` may be empty if the model has no sparse rows, and no job is to be updated.
+  Binder(const Model &model, std::span<const Tensor> tensors, bool accumulates);
 
   // The jobs last until the next call. With `accumulated`, its gradients stand in for the caller's.
   const Jobs &bind(const Context &context, const BufferList &list, Use use,
@@ -37,7 +37,7 @@ class Binder {
                        const Accumulator *accumulated);
 
   // For a tensor that is about to change its shape.
-  void resize(std::size_t index, const TensorSpec &spec, const Tensor &tensor);
+  void resize(std::size_t index, const TensorSpec &spec, bool accumulates);
 
   // For when a group freezes or thaws.
   void forget() noexcept { last_.clear(); }
@@ -59,7 +59,7 @@ class Binder {
   const Jobs &bind_anew(const Context &context, const BufferList &list, Use use,
                         const Accumulator *accumulated);
   void add(Request &request, std::size_t index, const Buffers &buffers);
-  void gather_rows(const Context &context, Job &job, const Buffers &buffers);
+  void take_rows(const Request &request, Job &job, const Buffers &buffers);
   void sort_by_scheme();
   void check_untied(const Model &model, std::span<const Job> jobs);
 

@@ -42,12 +42,13 @@ void require_state(const Context &context, const JobList &list) {
 
 }  // namespace
 
-Stepper::Stepper(const Model &model, const Store &store, Progress progress)
+Stepper::Stepper(const Model &model, const Settings &settings, const Store &store,
+                 Progress progress)
     : progress_(std::move(progress)),
-      binder_(model, store.tensors()),
+      binder_(model, store.tensors(), settings["accumulate"] != 0),
       updater_(model),
       parts_(model.tensors().size()) {
-  progress_.accumulator.touched.resize(model.tensors().size());
+  progress_.accumulator.fit(model, settings);
   std::vector<bool> is_spanned(model.groups().size());
   for (const TensorSpec &tensor : model.tensors()) {
     if (tensor.plan.spans_group) is_spanned[tensor.group] = true;
@@ -269,6 +270,14 @@ void Stepper::set_loss(double loss) {
     fail(Status::unsupported, "loss is for a rule with a line search, and the handle has none");
   progress_.loss = loss;
   progress_.has_loss = true;
+}
+
+void Stepper::resize(std::size_t index, const TensorSpec &spec) {
+  const auto table = progress_.accumulator.tables.find(index);
+  const bool accumulates = table != progress_.accumulator.tables.end();
+  Accumulator::Table resized(accumulates ? spec.plan.matrices.rows : 0);
+  binder_.resize(index, spec, accumulates);
+  if (accumulates) table->second = std::move(resized);
 }
 
 void Stepper::reset(const Settings &settings) noexcept {

@@ -18,7 +18,7 @@ namespace optstep {
 // It allocates all of its scratch when it is made.
 class Stepper {
  public:
-  Stepper(const Model &model, const Store &store, Progress progress);
+  Stepper(const Model &model, const Settings &settings, const Store &store, Progress progress);
 
   void step(const Context &context, const BufferList &buffers);
   void accumulate(const Context &context, const BufferList &buffers, double weight);
@@ -46,9 +46,8 @@ class Stepper {
   void set_loss_scale(double scale) noexcept { progress_.loss_scale.value = scale; }
   void set_good_steps(std::uint64_t steps) noexcept { progress_.loss_scale.good_steps = steps; }
   void reset(const Settings &settings) noexcept;
-  void resize(std::size_t index, const TensorSpec &spec, const Tensor &tensor) {
-    binder_.resize(index, spec, tensor);
-  }
+  // For a tensor that is about to change its shape, and has no accumulated gradient.
+  void resize(std::size_t index, const TensorSpec &spec);
   // For when a group freezes or thaws.
   void forget_buffers() noexcept { binder_.forget(); }
 

@@ -33,6 +33,14 @@ struct StateArrays {
   std::vector<opt_state_buffer> list;
 };
 
+// The lists stay where they are until the arrays are replaced.
+inline void lend(StateArrays &of_tensor, StateArrays &of_group, opt_buffers &entry) {
+  entry.state = of_tensor.buffers().data();
+  entry.state_count = of_tensor.list.size();
+  entry.group_state = of_group.buffers().data();
+  entry.group_state_count = of_group.list.size();
+}
+
 inline Model with_external_state(Model model) {
   model.options.push_back({"external_state", 1});
   return model;
@@ -61,13 +69,7 @@ struct Lent : Training {
   }
 
   std::vector<opt_buffers> with_state(std::vector<opt_buffers> list) {
-    for (StateArrays &group : groups) group.buffers();
-    for (size_t i = 0; i < list.size(); ++i) {
-      list[i].state = states[i].buffers().data();
-      list[i].state_count = states[i].list.size();
-      list[i].group_state = groups[group_of[i]].list.data();
-      list[i].group_state_count = groups[group_of[i]].list.size();
-    }
+    for (size_t i = 0; i < list.size(); ++i) lend(states[i], groups[group_of[i]], list[i]);
     return list;
   }
   std::vector<opt_buffers> entries() { return with_state(buffers()); }

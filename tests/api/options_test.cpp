@@ -152,7 +152,7 @@ TEST(Listing, NoOptionOfTheEngineIsIgnored) {
       {{"loss_scale_interval", 1}, {dynamic}},
       {{"loss_scale_good_steps", 1999}, {dynamic}},
       {{"seed", 1}, {}}};
-  std::set<std::string> covered = {"threads", "check_finite", "loss"};
+  std::set<std::string> covered = {"threads", "check_finite", "loss", "external_state"};
   for (auto [option, options] : moves) {
     const State before = result(options);
     options.push_back(option);

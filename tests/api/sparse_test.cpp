@@ -13,7 +13,17 @@ EACH_ISA_SUITE(Sparse);
 
 constexpr size_t kRows = 6;
 constexpr size_t kMostRows = 8;
-constexpr std::array kSparseRules = {"sgd", "adagrad", "adam", "adamw", "rowwise_adagrad", "ftrl"};
+
+bool needs_whole_tensors(const std::string &rule) {
+  return testing::Value(rule, testing::AnyOf("lamb", "lars", "adafactor", "prodigy", "muon",
+                                             "normuon", "soap", "lbfgs"));
+}
+
+std::vector<std::string> sparse_rules() {
+  std::vector<std::string> rules = all_rules();
+  std::erase_if(rules, needs_whole_tensors);
+  return rules;
+}
 
 Model table(const std::string &rule, size_t width, const Options &handle_options = {},
             const Options &group_options = {}, opt_type type = OPT_F32) {
@@ -36,7 +46,7 @@ Outcome step_rows(Training &run, const Rows &rows, const std::vector<double> &va
 // The parameters and the state of one row.
 State row_progress(const Training &run, size_t row) {
   State state = run.tensor_progress(0);
-  state.erase("step");
+  std::erase_if(state, [](const auto &entry) { return entry.second.size() < kRows; });
   for (auto &[name, values] : state) {
     const size_t width = values.size() / kRows;
     values = std::vector(&values[row * width], &values[row * width] + width);
@@ -46,12 +56,14 @@ State row_progress(const Training &run, size_t row) {
 
 TEST_P(Sparse, RowsThatAlwaysComeGetTheDenseStepAndTheRestStandStill) {
   const Rows rows = {5, 0, 2};
-  for (const char *rule : kSparseRules) {
+  for (const std::string &rule : sparse_rules()) {
     for (const opt_type type : {OPT_F32, OPT_F64, OPT_BF16, OPT_F16}) {
-      for (const size_t width : {1, 37, 4100}) {
-        SCOPED_TRACE(std::string(rule) + " " + name_of(type) + " " + std::to_string(width));
+      for (const size_t width : {1, 3, 37, 4100}) {
+        SCOPED_TRACE(rule + " " + name_of(type) + " " + std::to_string(width));
         Training run(table(rule, width, {{"clip_value", 0.75}}, {{"weight_decay", 0.1}}, type));
         Training dense(run.model);
+        // This fills the copies of the weights, in every row.
+        for (Training *training : {&run, &dense}) training->train(1);
         const State still = row_progress(run, 1);
         for (int step = 0; step < 2; ++step) {
           dense.train(1);
@@ -82,8 +94,7 @@ TEST_P(Sparse, ManyRowsInAnyOrderGetTheDenseStepOnAnyThreads) {
   for (size_t i = 0; i < values.size(); ++i) {
     padded[rows[i / kWidth] * kWidth + i % kWidth] = values[i];
   }
-  for (const char *rule : kSparseRules) {
-    if (rule == std::string_view("ftrl")) continue;  // its dense step takes idle rows to 0
+  for (const char *rule : {"sgd", "adagrad", "adam", "adamw", "rowwise_adagrad"}) {
     for (const double threads : {1, 2}) {
       // Without decay, rows whose gradient has always been zero stand still in a dense step too.
       Training run(Model{{{"all", rule, {{"weight_decay", 0}}, {tensor}}}, {{"threads", threads}}});
@@ -98,8 +109,88 @@ TEST_P(Sparse, ManyRowsInAnyOrderGetTheDenseStepOnAnyThreads) {
   }
 }
 
+// Short rows are packed, runs are swept and scattered rows are fetched, all to the same end.
+TEST_P(Sparse, SortedShuffledAndFullSizeRowsAgreeAtAnyDensity) {
+  constexpr size_t kHeight = 9001;
+  for (const auto &[width, type] : {std::pair<size_t, opt_type>{1, OPT_F32},
+                                    {8, OPT_F32},
+                                    {31, OPT_F64},
+                                    {9, OPT_BF16},
+                                    {40, OPT_F32}}) {
+    for (const double share : {0.02, 0.6, 0.97, 1.0}) {
+      const Tensor tensor{"table", {kHeight, width}, type, type, OPT_ROW_MAJOR, kHeight + 1};
+      Training dense(
+          Model{{{"all", "rmsprop", {{"momentum", 0.9}, {"weight_decay", 0.1}}, {tensor}}}});
+      Array expected = dense.params[0];
+      dense.train(1);
+      const std::vector<double> draws = random_doubles(kHeight, 3, 0, 1);
+      Array full = dense.grads[0];
+      Rows rows;
+      for (size_t i = 0; i < tensor.size(); ++i) {
+        const bool is_listed = draws[i / width] <= share;
+        if (is_listed) expected.set(i, dense.params[0][i]);
+        if (!is_listed) full.set(i, kNan);
+        if (is_listed && i % width == 0) rows.push_back(static_cast<int64_t>(i / width));
+      }
+      for (const bool is_sorted : {true, false}) {
+        if (!is_sorted) std::reverse(rows.begin() + 3, rows.end());
+        std::vector<double> values;
+        for (size_t i = 0; i < rows.size() * width; ++i)
+          values.push_back(full[rows[i / width] * width + i % width]);
+        Training compact(dense.model);
+        ASSERT_OK(step_rows(compact, rows, values));
+        EXPECT_TRUE(same_bits(compact.params[0], expected)) << width << " " << share;
+
+        Training listed(dense.model);
+        if (!is_sorted) rows.push_back(rows[0]);
+        opt_buffers entry = sparse(listed.params[0], full, rows);
+        entry.flags = OPT_GRADS_FULL_SIZE;
+        ASSERT_OK(listed.handle.step({entry}));
+        EXPECT_TRUE(same_bits(listed.progress(), compact.progress()));
+        EXPECT_EQ(listed.handle.get("grad_norm"), compact.handle.get("grad_norm"));
+      }
+    }
+  }
+}
+
+TEST_P(Sparse, AccumulatesTheRowsOfAnyPieceAndResumesInMidBatch) {
+  const std::vector<Rows> pieces = {{4, 1, 4}, {}, {2, 1}};
+  for (const bool ends_dense : {false, true}) {
+    Training run(table("adam", 3, {{"accumulate", 1}}, {{"weight_decay", 0.1}}));
+    Training dense(run.model);
+    // An earlier batch leaves momentum in every row, and old values in the mean's array.
+    for (Training *training : {&run, &dense}) {
+      ASSERT_OK(training->accumulate());
+      ASSERT_OK(training->step_accumulated());
+    }
+    const State still = row_progress(run, 0);
+    for (const Rows &rows : pieces) {
+      const Array values(OPT_F32, random_doubles(3 * rows.size(), rows.size()));
+      dense.grads[0] = Array(OPT_F32, 3 * kRows, 0);
+      for (size_t i = 0; i < values.size(); ++i) {
+        const size_t at = rows[i / 3] * 3 + i % 3;
+        dense.grads[0].set(at, dense.grads[0][at] + values[i]);
+      }
+      ASSERT_OK(dense.accumulate(2));
+      ASSERT_OK(run.accumulate({sparse(run.params[0], values, rows)}, 2));
+      const std::vector<uint8_t> bytes = run.checkpoint();
+      run.handle = Handle(run.model);
+      ASSERT_OK(
+          call(opt_load_memory, run.raw(), bytes.data(), bytes.size(), 0, nullptr, 0, 0, nullptr));
+    }
+    for (Training *training : {&run, &dense}) {
+      training->draw(7);
+      if (ends_dense) training->accumulate().or_throw();
+      ASSERT_OK(training->step_accumulated());
+    }
+    for (const size_t row : {1, 2, 4})
+      EXPECT_TRUE(same_bits(row_progress(run, row), row_progress(dense, row)));
+    EXPECT_TRUE(same_bits(row_progress(run, 0), ends_dense ? row_progress(dense, 0) : still));
+  }
+}
+
 TEST_P(Sparse, DuplicatesActAsTheirSum) {
-  for (const char *rule : kSparseRules) {
+  for (const std::string &rule : sparse_rules()) {
     Training twice(table(rule, 2, {{"clip_norm", 1}}));
     Training summed(twice.model);
     ASSERT_OK(step_rows(twice, {0}, {1, 2}));
@@ -196,17 +287,18 @@ TEST_P(Sparse, AnOverflowIsSkippedUnderDynamicScaling) {
 
 TEST(SparseDescription, WhatDoesNotCombineIsRefusedAtCreation) {
   for (const std::string &rule : all_rules()) {
-    const bool takes_rows = std::count(kSparseRules.begin(), kSparseRules.end(), rule) > 0;
     EXPECT_THAT(try_build(table(rule, 2)),
-                takes_rows ? succeeds() : fails(OPT_ERR_UNSUPPORTED, rule));
+                needs_whole_tensors(rule) ? fails(OPT_ERR_UNSUPPORTED, rule) : succeeds());
   }
-  for (const opt_option &option : Options{{"ema_decay", 0.9}, {"swa", 1}, {"accumulate", 1}}) {
+  for (const opt_option &option : Options{{"ema_decay", 0.9}, {"swa", 1}}) {
     EXPECT_THAT(try_build(table("adam", 2, {option})), fails(OPT_ERR_UNSUPPORTED, "sparse"));
   }
   EXPECT_THAT(try_build(table("adam", 2, {}, {{"state_bits", 8}})),
               fails(OPT_ERR_UNSUPPORTED, "sparse"));
-  EXPECT_THAT(try_build(table("sgd", 2, {}, {{"momentum", 0.9}})),
-              fails(OPT_ERR_UNSUPPORTED, "sparse"));
+  Handle nag(table("nag", 2));
+  EXPECT_THAT(nag.set("momentum", 0.5), fails(OPT_ERR_UNSUPPORTED, "absent"));
+  EXPECT_THAT(set_schedule(nag, "momentum", {{"linear", 9, 1, 0.5}}),
+              fails(OPT_ERR_UNSUPPORTED, "absent"));
 
   Model vast = table("adam", 4);
   vast.groups[0].tensors[0].max_sparse_rows = SIZE_MAX;

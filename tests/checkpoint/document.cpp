@@ -71,6 +71,18 @@ void Document::set_field(const std::string &key, const std::string &name,
   }
 }
 
+void Document::make_version1() {
+  metadata["optstep.version"] = "1";
+  for (auto &[key, text] : metadata) {
+    for (const std::string name :
+         {" has_state=", " state_bits=", " master_weights=", " column_major=", " param_type=",
+          " grad_type=", " max_sparse_rows=", " matrices="}) {
+      if (const size_t at = text.find(name); at != std::string::npos)
+        text.erase(at, text.find(' ', at + 1) - at);
+    }
+  }
+}
+
 Document &Document::seal() {
   for (const auto &[key, entry] : entries) {
     const std::string array = key.substr(0, key.find('/'));

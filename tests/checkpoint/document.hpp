@@ -19,6 +19,8 @@ struct Document {
 
   // Sets one `name=value` of a metadata value, adding it if need be.
   void set_field(const std::string &key, const std::string &name, const std::string &value);
+  // Takes out the fields that version 1 lacked. It serves a rule whose group has no state.
+  void make_version1();
   // Computes every checksum again.
   Document &seal();
   // In another order, spacing and escaping than the library's, and with the data misaligned.

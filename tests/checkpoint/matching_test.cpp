@@ -191,7 +191,7 @@ TEST(Arguments, AreChecked) {
   EXPECT_THAT(save(bytes.size(), nullptr, nullptr, 0), fails(OPT_ERR_ARGUMENT, "length"));
   EXPECT_THAT(save(bytes.size(), &length, list.data(), 2), fails(OPT_ERR_ARGUMENT, "'b'"));
   EXPECT_THAT(save(bytes.size(), &length, list.data(), 1), fails(OPT_ERR_ARGUMENT, "20 elements"));
-  EXPECT_THAT(run.load(bytes, 4), fails(OPT_ERR_ARGUMENT, "flags"));
+  EXPECT_THAT(run.load(bytes, 8), fails(OPT_ERR_ARGUMENT, "flags"));
   EXPECT_THAT(call(opt_save, run.raw(), nullptr), fails(OPT_ERR_ARGUMENT, "path"));
   EXPECT_THAT(call(opt_load, nullptr, "x"), fails(OPT_ERR_ARGUMENT, "opt"));
   EXPECT_THAT(call(opt_load_memory, run.raw(), nullptr, 9, 0U, nullptr, 0, 0, nullptr),

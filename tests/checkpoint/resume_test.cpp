@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "api/builder.hpp"
 #include "checkpoint/document.hpp"
 #include "checkpoint/trainer.hpp"
 #include "support/isa.hpp"
@@ -265,13 +266,28 @@ TEST(Resume, TakesOneFlatBuffer) {
   EXPECT_EQ(flat[15], run.params(1)[0]);
 }
 
+TEST(Resume, DescribesTheModelOfAVersion1File) {
+  const Handle described(varied_model(), [](const opt_builder *, const opt_option *options,
+                                            size_t count, opt_optimizer **out, opt_error *error) {
+    const Builder builder = new_builder();
+    call(opt_builder_read_file, builder.get(), CHECKPOINTS_DIR "/version1.safetensors").or_throw();
+    return opt_builder_build(builder.get(), options, count, out, error);
+  });
+  ASSERT_OK(call(opt_load, described.raw(), CHECKPOINTS_DIR "/version1.safetensors"));
+  Trainer known(varied_model());
+  ASSERT_OK(known.load_file(CHECKPOINTS_DIR "/version1.safetensors"));
+  EXPECT_EQ(described.get("state_bytes"), known.get("state_bytes"));
+  for (size_t i = 0; i < known.list().size(); ++i)
+    EXPECT_TRUE(same_bits(described.state(i), known.state(i)));
+}
+
 TEST(Resume, RaisesAScheduleFreeBetaThatOnlyVersion1Accepted) {
   const Model model = model_of("schedule_free_sgd");
   Trainer run(model);
   run.schedule("momentum", {{.curve = "linear", .steps = 4, .from = 0.01, .to = 1}}).train(2);
   for (const auto &[saved, loaded] : {std::pair{"1e-300", 1e-3}, {"0.01", 0.00505}}) {
     Document document(run.save());
-    document.metadata["optstep.version"] = "1";
+    document.make_version1();
     document.set_field("optstep.group/all", "momentum", saved);
     Trainer resumed(model);
     ASSERT_OK(resumed.load(document.seal().bytes()));

@@ -1,6 +1,7 @@
 // A sharded step is one process's step on the combined batch.
 #include <cmath>
 
+#include "api/lent.hpp"
 #include "mpi/world.hpp"
 #include "support/listing.hpp"
 
@@ -56,6 +57,33 @@ struct Pair {
   Arrays params = params_of(model);
   Arrays expected = params;
 };
+
+TEST(Step, TheCallerMayKeepItsShareOfTheState) {
+  const Model model = mixed_sizes("prodigy", {{"state_bits", 8}}, {{"ema_decay", 0.5}});
+  Handle owning(model, in_pieces());
+  Handle external(with_external_state(model), in_pieces());
+  Arrays expected = params_of(model);
+  Arrays params = expected;
+  StateArrays group(external.raw(), 0, OPT_OF_GROUP);
+  std::vector<StateArrays> states;
+  for (size_t i = 0; i < params.size(); ++i) states.emplace_back(external.raw(), i, OPT_OF_TENSOR);
+  for (int number = 0; number < 3; ++number) {
+    const Arrays grads = grads_of(model, number);
+    std::vector<opt_buffers> entries = buffers_of(params, grads);
+    for (size_t i = 0; i < entries.size(); ++i) {
+      lend(states[i], group, entries[i]);
+      if (number == 0)
+        call(opt_init_state, external.raw(), i, &entries[i], kBuffersSize).or_throw();
+    }
+    EXPECT_OK(step(external, entries));
+    EXPECT_OK(step(owning, buffers_of(expected, grads)));
+    if (is_last()) entries[0].state_count = 0;
+    EXPECT_THAT(step(external, entries), fails(OPT_ERR_ARGUMENT, from_last()));
+  }
+  EXPECT_TRUE(same_bits(flat(params), flat(expected)));
+  EXPECT_THAT(call(opt_add_group, owning.raw(), "more", "sgd", nullptr, 0),
+              fails(OPT_ERR_UNSUPPORTED, "sharded"));
+}
 
 TEST(Step, EveryRuleMatchesOneProcessOnTheCombinedBatch) {
   for (const std::string &rule : stochastic_rules()) {

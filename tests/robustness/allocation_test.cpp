@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "api/builder.hpp"
+#include "api/lent.hpp"
 #include "api/suites.hpp"
 #include "robustness/allocator.hpp"
 
@@ -74,6 +75,16 @@ TEST(Allocation, NoSparseStepAllocates) {
   expect_no_allocation("in parts", [&] { return step_in_parts(run.raw(), entries); });
 }
 
+TEST(Allocation, NoStepOnTheCallersStateAllocates) {
+  Lent run(everything("prodigy"));
+  const std::vector<opt_buffers> entries = run.entries();
+  expect_no_allocation("whole", [&] { return step_whole(run.raw(), entries); });
+  expect_no_allocation("accumulating", [&] {
+    return opt_accumulate(run.raw(), entries.data(), entries.size(), kBuffersSize, 1, nullptr) ==
+           OPT_OK;
+  });
+}
+
 TEST(Allocation, NoFlatThreadedStepAllocates) {
   constexpr size_t kSize = 1 << 19;
   std::vector<float> params(2 * kSize);
@@ -140,6 +151,24 @@ TEST(AllocationFailure, InCreation) {
     const opt_status status = opt_builder_create(&builder, error);
     opt_builder_destroy(builder);
     return status;
+  });
+}
+
+TEST(AllocationFailure, InChangingTheModel) {
+  expect_survival("opt_add_group", [](Training &run, opt_error *error) {
+    return opt_add_group(run.raw(), "more", "adam", nullptr, 0, error);
+  });
+  expect_survival("opt_add_tensors", [](Training &run, opt_error *error) {
+    const opt_tensor scalar{.name = "a scalar with a long name"};
+    return opt_add_tensors(run.raw(), &scalar, 1, sizeof scalar, error);
+  });
+  expect_survival("opt_remove_tensors", [](Training &run, opt_error *error) {
+    const size_t tensor = 2;
+    return opt_remove_tensors(run.raw(), &tensor, 1, error);
+  });
+  expect_survival("opt_remap_rows", [](Training &run, opt_error *error) {
+    const std::array<int64_t, 3> sources{4, 4, 0};
+    return opt_remap_rows(run.raw(), 0, sources.data(), sources.size(), nullptr, nullptr, 0, error);
   });
 }
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "api/builder.hpp"
-#include "api/training.hpp"
+#include "api/lent.hpp"
 #include "robustness/choices.hpp"
 #include "support/listing.hpp"
 #include "support/random.hpp"
@@ -63,6 +63,13 @@ Tensor some_tensor(Choices &choose) {
   return tensor;
 }
 
+opt_tensor described(const Tensor &tensor, const char *group = nullptr) {
+  return {tensor.name.c_str(), group,
+          tensor.shape.data(), tensor.shape.size(),
+          tensor.param_type,   tensor.grad_type,
+          tensor.layout,       tensor.max_sparse_rows};
+}
+
 // Returns what the builder accepted, which must build just as if nothing else had been offered.
 std::optional<Model> some_model(Choices &choose, Tallies &tallies) {
   static const std::vector<std::string> rules = stochastic_rules();
@@ -77,13 +84,15 @@ std::optional<Model> some_model(Choices &choose, Tallies &tallies) {
     }
     for (size_t tensors = 1 + choose.below(3); tensors > 0; --tensors) {
       const Tensor tensor = some_tensor(choose);
-      const Outcome added = add_tensor(
-          builder, {tensor.name.c_str(), nullptr, tensor.shape.data(), tensor.shape.size(),
-                    tensor.param_type, tensor.grad_type, tensor.layout, tensor.max_sparse_rows});
+      const Outcome added = add_tensor(builder, described(tensor));
       if (tally(tallies, "add_tensor", added)) model.groups.back().tensors.push_back(tensor);
     }
   }
   model.options = some_options(choose, handle_options());
+  // Caller::step_externally has the use of this one.
+  std::erase_if(model.options, [](const opt_option &option) {
+    return option.name == std::string_view("external_state");
+  });
   for (const char *feature : {"accumulate", "dynamic_loss_scale"}) {
     if (choose.one_in(3)) model.options.push_back({feature, 1});
   }
@@ -114,10 +123,16 @@ opt_segment some_segment(Choices &choose) {
   return segment;
 }
 
+void run_backwards(void * /*context*/, size_t tasks, opt_task task, void *data) {
+  while (tasks > 0) task(data, --tasks);
+}
+
 // One handle, and the calls that can be made on it. Equal choices make equal calls.
 class Caller {
  public:
-  Caller(const Model &model, Choices choices) : run_(model), choose_(choices) {}
+  // A twin takes an ordinary step where the other lends the state to another handle.
+  Caller(const Model &model, Choices choices, bool is_twin)
+      : run_(model), choose_(choices), is_twin_(is_twin) {}
 
   const Choices &choices() const { return choose_; }
   void skip_to(const Choices &choices) { choose_ = choices; }
@@ -127,10 +142,7 @@ class Caller {
   Outcome resume() {
     const std::vector<uint8_t> bytes = run_.checkpoint();
     if (bytes.empty()) return {};
-    const Handle old = std::exchange(run_.handle, Handle(run_.model));
-    for (const char *kept : {"threads", "check_finite"}) {
-      run_.handle.set(kept, old.get(kept)).or_throw();
-    }
+    run_.handle = built_from(bytes, false);
     return load(bytes, 0);
   }
 
@@ -139,7 +151,7 @@ class Caller {
     const size_t tensor = choose_.count(run_.tensors.size());
     const Group group = choose_.among(run_.model.groups);
     const char *group_name = choose_.one_in(2) ? group.name.c_str() : nullptr;
-    switch (choose_.below(21)) {
+    switch (choose_.below(28)) {
       case 0:
       case 1:
       case 2:
@@ -175,12 +187,131 @@ class Caller {
         return {"reset", call(opt_reset, choose_.one_in(4) ? nullptr : opt)};
       case 19:
         return {"load", load_first_checkpoint()};
+      case 20:
+        return {"add_group", add_some_group()};
+      case 21:
+        return {"add_tensors", add_some_tensor(group_name)};
+      case 22:
+        return {"remove_tensors", remove_tensor(tensor)};
+      case 23:
+        return {"remove_group",
+                remove_group(choose_.one_in(2) ? group.name : run_.model.groups.back().name)};
+      case 24:
+        return {"remap_rows", remap_some_rows()};
+      case 25:
+        return {"set_parallel_for",
+                call(opt_set_parallel_for, opt, run_backwards, nullptr, choose_.below(4))};
+      case 26:
+        return {"step_externally", step_externally()};
       default:
         return {"step", run_.step_accumulated()};
     }
   }
 
  private:
+  // With the options that no checkpoint holds.
+  Handle built_from(const std::vector<uint8_t> &bytes, bool is_external) const {
+    Options options{{"external_state", is_external ? 1.0 : 0.0}};
+    for (const char *kept : {"threads", "check_finite", "accumulate"})
+      options.push_back({kept, run_.handle.get(kept)});
+    return Handle(
+        Model{.options = options}, [&](const opt_builder *, const opt_option *given, size_t count,
+                                       opt_optimizer **out, opt_error *error) {
+          const Builder builder = new_builder();
+          call(opt_builder_read_memory, builder.get(), bytes.data(), bytes.size()).or_throw();
+          return opt_builder_build(builder.get(), given, count, out, error);
+        });
+  }
+
+  Outcome step_externally() {
+    std::vector<opt_buffers> entries = some_buffers();
+    const bool spoils = choose_.one_in(4);
+    const std::vector<uint8_t> bytes = run_.checkpoint();
+    if (is_twin_ || bytes.empty() || entries.size() != run_.tensors.size())
+      return run_.handle.step(entries);
+
+    const Handle external = built_from(bytes, true);
+    test::load(external, bytes, {}, OPT_LOAD_HANDLE_ONLY).or_throw();
+    const Builder builder = new_builder();
+    call(opt_builder_read_memory, builder.get(), bytes.data(), bytes.size()).or_throw();
+    std::vector<StateArrays> states(entries.size());
+    std::map<std::string, StateArrays> groups;
+    std::vector<opt_buffers> state_only(entries.size());
+    for (size_t i = 0; i < entries.size(); ++i) {
+      opt_tensor tensor;
+      call(opt_builder_tensor_at, builder.get(), i, &tensor, sizeof tensor).or_throw();
+      states[i] = {external.raw(), i, OPT_OF_TENSOR};
+      StateArrays &group =
+          groups.try_emplace(tensor.group, external.raw(), i, OPT_OF_GROUP).first->second;
+      for (opt_buffers *entry : {&state_only[i], &entries[i]}) lend(states[i], group, *entry);
+      call(opt_init_state, external.raw(), i, &state_only[i], kBuffersSize).or_throw();
+    }
+    test::load(external, bytes, state_only).or_throw();
+
+    if (spoils) ++states.back().list.back().bytes;
+    Outcome outcome =
+        call(opt_step_tensors, external.raw(), entries.data(), entries.size(), kBuffersSize);
+    if (outcome.status == OPT_OK) load(save(external, state_only), 0).or_throw();
+    return outcome;
+  }
+
+  Outcome add_some_group() {
+    const Group group{std::to_string(choose_.below(12)),
+                      choose_.among({"adam", "prodigy", "lamb"})};
+    Outcome outcome =
+        call(opt_add_group, run_.raw(), group.name.c_str(), group.rule.c_str(), nullptr, 0);
+    if (outcome.status == OPT_OK) run_.model.groups.push_back(group);
+    return outcome;
+  }
+
+  Outcome remove_group(std::string name) {
+    Outcome outcome = call(opt_remove_group, run_.raw(), name.c_str());
+    if (outcome.status == OPT_OK)
+      std::erase_if(run_.model.groups,
+                    [name = std::move(name)](const Group &group) { return group.name == name; });
+    return outcome;
+  }
+
+  Outcome add_some_tensor(const char *group) {
+    const Tensor tensor = some_tensor(choose_);
+    const opt_tensor given = described(tensor, group);
+    Outcome outcome = call(opt_add_tensors, run_.raw(), &given, 1, sizeof given);
+    if (outcome.status != OPT_OK) return outcome;
+    run_.tensors.push_back(tensor);
+    run_.params.emplace_back(tensor.param_type, tensor.size(), 0.5);
+    run_.draw(0);
+    return outcome;
+  }
+
+  Outcome remove_tensor(size_t tensor) {
+    Outcome outcome = call(opt_remove_tensors, run_.raw(), &tensor, 1);
+    if (outcome.status != OPT_OK) return outcome;
+    run_.tensors.erase(run_.tensors.begin() + tensor);
+    run_.params.erase(run_.params.begin() + tensor);
+    run_.draw(0);
+    return outcome;
+  }
+
+  Outcome remap_some_rows() {
+    const size_t index = choose_.below(run_.tensors.size());
+    std::vector<int64_t> sources(choose_.below(7));
+    for (int64_t &source : sources) source = static_cast<int64_t>(choose_.count(3) - 1);
+    Tensor tensor = run_.tensors[index];
+    if (!tensor.shape.empty())
+      (tensor.layout == OPT_ROW_MAJOR ? tensor.shape.front() : tensor.shape.back()) =
+          sources.size();
+    Array params(tensor.param_type, tensor.size(), 0.25);
+    const opt_buffers after{
+        .params = params.data(), .param_count = params.size(), .param_type = params.type()};
+    Outcome outcome = call(opt_remap_rows, run_.raw(), index, sources.data(), sources.size(),
+                           nullptr, choose_.one_in(4) ? nullptr : &after, kBuffersSize);
+    if (outcome.status != OPT_OK) return outcome;
+    run_.tensors[index] = tensor;
+    run_.params[index] = params;
+    run_.draw(0);
+    return outcome;
+  }
+
   std::vector<opt_buffers> some_buffers() {
     run_.draw(choose_.below(4));
     rows_.assign(run_.tensors.size(), {});
@@ -208,6 +339,11 @@ class Caller {
     entry = buffers(run_.params[index], run_.grads[index]);
     entry.rows = rows.data();
     entry.row_count = rows.size();
+    if (!choose_.one_in(3)) return;
+    run_.grads[index] = Array(tensor.grad_type, random_doubles(tensor.size(), 1));
+    entry.grads = run_.grads[index].data();
+    entry.grad_count = tensor.size();
+    entry.flags = OPT_GRADS_FULL_SIZE;
   }
 
   // In ways that the library can notice: it cannot know how much memory a pointer has behind it.
@@ -265,11 +401,12 @@ class Caller {
   Outcome load_first_checkpoint() {
     std::vector<uint8_t> bytes = first_checkpoint_;
     if (choose_.one_in(2)) bytes[(bytes.size() - 1) * choose_.below(256) / 255] ^= 1;
-    return load(bytes, choose_.count(4));
+    return load(bytes, choose_.count(8));
   }
 
   Training run_;
   Choices choose_;
+  bool is_twin_;
   std::vector<uint8_t> first_checkpoint_ = run_.checkpoint();
   std::vector<std::vector<int64_t>> rows_;
 };
@@ -282,8 +419,8 @@ void make_random_calls(std::span<const uint8_t> bytes, Tallies &tallies) {
   Choices choose(bytes);
   const std::optional<Model> model = some_model(choose, tallies);
   if (!model) return;
-  Caller caller(*model, choose);
-  Caller twin(*model, choose);
+  Caller caller(*model, choose, false);
+  Caller twin(*model, choose, true);
   std::string history;
   for (size_t calls = 1; calls <= kMostCalls && !caller.choices().exhausted(); ++calls) {
     const auto [kind, outcome] = caller.call_something();
