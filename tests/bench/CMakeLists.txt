@@ -2,8 +2,8 @@ find_package(benchmark REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_executable(optstep_bench
-  checkpoint_tables.cpp feature_tables.cpp main.cpp model.cpp model_tables.cpp reference.cpp
-  step_tables.cpp table.cpp)
+  checkpoint_tables.cpp feature_tables.cpp living_tables.cpp main.cpp model.cpp model_tables.cpp
+  reference.cpp step_tables.cpp table.cpp)
 optstep_compile_options(optstep_bench)
 target_link_libraries(optstep_bench PRIVATE optstep::optstep benchmark::benchmark OpenMP::OpenMP_CXX)
 

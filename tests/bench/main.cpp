@@ -52,6 +52,7 @@ int main(int argc, char **argv) try {
   bench::add_step_tables();
   bench::add_model_tables();
   bench::add_feature_tables();
+  bench::add_living_tables();
   bench::add_checkpoint_tables();
   return bench::print_tables() ? 0 : 1;
 } catch (const std::exception &error) {

@@ -57,6 +57,7 @@ bool print_tables();
 void add_step_tables();
 void add_model_tables();
 void add_feature_tables();
+void add_living_tables();
 void add_checkpoint_tables();
 
 }  // namespace bench

@@ -13,6 +13,8 @@ add_test(NAME curve_fit COMMAND curve_fit)
 set_tests_properties(curve_fit PROPERTIES PASS_REGULAR_EXPRESSION
   "^y = 2.000000 exp.-0.500000 t. cos.3.000000 t. . 1.000000, after [1-9][0-9] evaluations\n$")
 
+add_test(NAME gaussians COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/gaussians.sh $<TARGET_FILE:gaussians>)
+
 optstep_add_test(examples_test command_test.cpp dataset_test.cpp network_test.cpp plot_test.cpp
                  stored_array_test.cpp)
 find_package(ZLIB REQUIRED)
