@@ -18,7 +18,6 @@ class Cautious final : public Scheme {
   void update(const Context &context, const JobList &list) const override;
 };
 
-// False if the group's rule lacks the option.
 // The last passes over a whole tensor: the count, if the step is cautious, and the update.
 void update_whole(const Context &context, const Job &job, Coefficients &coefficients);
 

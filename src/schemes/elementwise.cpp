@@ -2,14 +2,16 @@
 
 #include <array>
 
-#include "base/copy_rows.hpp"
 #include "schemes/cautious.hpp"
 #include "schemes/rows.hpp"
+#include "step/copy_rows.hpp"
 
 namespace optstep::schemes {
 namespace {
 
 constexpr std::size_t kMostPackedSlots = 6;
+// Few enough that the hardware keeps fetching every array while one of them is copied.
+constexpr std::size_t kPackedElements = 256;
 
 // Stochastic rounding goes by an element's place, so only what is never rounded may be packed.
 bool may_pack(const Job &job) {
@@ -33,34 +35,38 @@ bool has_long_runs(std::span<const std::int64_t> rows, std::size_t width) {
 // Short rows would each fill a fraction of a vector, so they are updated side by side in a copy.
 void update_packed(const Job &job, const RowBlock &block) {
   const Storage &storage = job.tensor->storage;
-  const std::span rows(block.scattered, block.rows);
   const std::size_t width = job.tensor->plan.matrices.columns;
   const std::size_t row_bytes = width * size_of(storage.param_format);
-  const std::span<const Slot> slots = job.cohort->rule().slots;
 
   // An odd number of lines apart, so that the copies do not share sets of the cache.
-  constexpr std::size_t kStride = kShortRowBlock * sizeof(double) + kCacheLine;
-  alignas(kCacheLine) std::array<std::array<std::byte, kStride>, 1 + kMostPackedSlots> copies;
+  using Copy = std::array<std::byte, kPackedElements * sizeof(double) + kCacheLine>;
+  alignas(kCacheLine) std::array<Copy, 1 + kMostPackedSlots> copies;
+  std::array<void *, 1 + kMostPackedSlots> tables{job.params};
   std::array<Array, kFirstSlot + kMostPackedSlots> arrays{};
-  gather_rows(job.params, rows, row_bytes, copies[0].data());
-  for (std::size_t s = 0; s < slots.size(); ++s) {
+  std::size_t count = 1;
+  for (std::size_t s = 0; s < job.cohort->rule().slots.size(); ++s) {
     if (storage.slot(s).data == nullptr) continue;
-    arrays[kFirstSlot + s] = {copies[1 + s].data(), storage.param_format};
-    gather_rows(storage.slot(s).data, rows, row_bytes, copies[1 + s].data());
+    arrays[kFirstSlot + s] = {copies[count].data(), storage.param_format};
+    tables[count++] = storage.slot(s).data;
   }
-
   Storage packed = storage;
   packed.arrays = arrays.data();
-  KernelArgs args = job.args(job.cohort->coefficients, block.position * width, block.rows * width);
-  args.storage = &packed;
-  args.params = copies[0].data();
-  args.begin = 0;
-  job.kernels->update(args);
 
-  scatter_rows(job.params, rows, row_bytes, copies[0].data());
-  for (std::size_t s = 0; s < slots.size(); ++s) {
-    if (storage.slot(s).data != nullptr)
-      scatter_rows(storage.slot(s).data, rows, row_bytes, copies[1 + s].data());
+  const std::size_t step = kPackedElements / width;
+  const std::size_t end = block.position + block.rows;
+  const std::span<const std::int64_t> all = job.sparse->rows();
+  for (std::size_t position = block.position; position < end; position += step) {
+    const std::span rows = all.subspan(position, std::min(step, end - position));
+    const std::size_t next = std::min(position + rows.size(), all.size() - rows.size());
+    for (std::size_t i = 0; i < count; ++i)
+      gather_rows(tables[i], rows, row_bytes, copies[i].data());
+    KernelArgs args = job.args(job.cohort->coefficients, position * width, rows.size() * width);
+    args.storage = &packed;
+    args.params = copies[0].data();
+    args.begin = 0;
+    job.kernels->update(args);
+    for (std::size_t i = 0; i < count; ++i)
+      scatter_rows(tables[i], rows, row_bytes, copies[i].data(), &all[next]);
   }
 }
 

@@ -110,16 +110,18 @@ template <class T>
     const std::size_t length = rest < matrices.columns - column ? rest : matrices.columns - column;
     // Each row overwrites what the one before it wrote past its end.
     const Register<T> factor(*rows);
-    for (std::size_t j = 0; j < length; j += Register<T>::size) {
-      const std::size_t at = matrix_start + column + j;
-      Register<T> product = factor;
-      if (columns != nullptr) {
-        // The columns may be a caller's array, which has no padding.
-        product = factor * (at + Register<T>::size <= all_columns
-                                ? load_register<T>(columns + at)
-                                : load_short<T>(columns + at, (all_columns - at) * sizeof(T)));
-      }
-      store_register(out + j, product);
+    if (columns == nullptr) {
+      for (std::size_t j = 0; j < length; j += Register<T>::size) store_register(out + j, factor);
+    } else {
+      // The columns may be a caller's array, which has no padding.
+      const T *from = columns + matrix_start + column;
+      const std::size_t readable = all_columns - matrix_start - column;
+      const std::size_t whole = readable - readable % Register<T>::size;
+      for (std::size_t j = 0; j < (length < whole ? length : whole); j += Register<T>::size)
+        store_register(out + j, factor * load_register<T>(from + j));
+      if (whole < length)
+        store_register(out + whole,
+                       factor * load_short<T>(from + whole, (length - whole) * sizeof(T)));
     }
     out += length;
     if (--left == 0) {

@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "base/chunk.hpp"
-#include "base/copy_rows.hpp"
+#include "step/copy_rows.hpp"
 
 namespace optstep {
 namespace {

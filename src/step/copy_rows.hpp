@@ -7,6 +7,8 @@
 #include <span>
 #include <type_traits>
 
+#include "platform/compiler.hpp"
+
 namespace optstep {
 
 // Calls body(bytes), with a constant for short rows so that each is copied without a call.
@@ -30,10 +32,12 @@ inline void gather_rows(const void *table, std::span<const std::int64_t> rows,
   });
 }
 
+// Meanwhile fetches as many rows from the list `upcoming`.
 inline void scatter_rows(void *table, std::span<const std::int64_t> rows, std::size_t row_bytes,
-                         const void *packed) {
+                         const void *packed, const std::int64_t *upcoming) {
   with_row_bytes(row_bytes, [=, from = static_cast<const std::byte *>(packed)](auto bytes) {
     for (std::size_t i = 0; i < rows.size(); ++i) {
+      prefetch_line<true>(static_cast<std::byte *>(table) + upcoming[i] * bytes);
       std::memcpy(static_cast<std::byte *>(table) + rows[i] * bytes, from + i * bytes, bytes);
     }
   });
