@@ -79,10 +79,10 @@ void Accumulator::add(const Context &context, const JobList &piece, double piece
   for (const Job &job : piece.jobs) {
     const auto table = tables.find(job.index);
     if (table == tables.end()) continue;
-    const auto [count, rows, width] = job.tensor->plan.matrices;
+    const std::size_t width = job.tensor->plan.matrices.columns;
     const Mean mean = mean_of(job.index);
     if (job.sparse != nullptr) move_rows(mean, table->second, &job, width);
-    for (std::size_t row = 0; job.sparse == nullptr && row < rows; ++row)
+    for (std::size_t row = 0; job.sparse == nullptr && row < job.tensor->plan.matrices.rows; ++row)
       mean.admit(table->second.rows, row, width);
   }
   for_each_piece(piece, context.team, [&](const Job &job, std::size_t begin, std::size_t count) {
