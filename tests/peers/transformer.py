@@ -4,7 +4,7 @@ Weights and gradients are stored in the mode's type. The forward and backward pa
 fp32, so any difference comes from what the optimizer holds and is given. The text is the source of
 Python's own standard library. Run it with the environment of run.sh:
 
-    source tests/bindings/python/environment.sh && python tests/peers/transformer.py
+    pip install . && python tests/peers/transformer.py
 """
 
 import argparse
