@@ -13,6 +13,7 @@ SECTIONS = [
     "bf16",
     "8bit",
     "muon",
+    "soap",
     "sparse",
     "models",
     "inputs",

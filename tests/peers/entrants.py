@@ -3,11 +3,11 @@
 A peer is imported when it is first needed, so that one which is missing is only reported.
 """
 
-import ctypes
 import functools
 import importlib
 import inspect
 import os
+from dataclasses import replace
 
 import torch
 from race import BOUND, DEFAULT, UNCHECKED, Entrant
@@ -149,27 +149,36 @@ def clipped_and_averaged(max_norm, decay):
     return [Entrant("torch", "fused", with_torch), Entrant("DeepSpeed", "", with_deepspeed)]
 
 
-def newton_schulz_products():
-    """No optimizer: the flops of five plain iterations, as square fp32 products in optstep's BLAS.
+def soap_cycles():
+    """Ten steps of SOAP, of which one refreshes the bases. The gradient changes at each, or the
+    factors would have a low rank and the peers would meet denormals."""
 
-    A symmetric product counts as half of one.
-    """
-
-    def make(params):
-        n, length = sorted(params[0].shape)
-        left, right, out = (torch.randn(n, n) for _ in range(3))
-        sgemm = ctypes.CDLL("libopenblas.so.0").cblas_sgemm
-        row_major, as_is = 101, 111
-        one, zero = ctypes.c_float(1), ctypes.c_float(0)
+    def heavyball(compile_mode, params):
+        module = importlib.import_module("heavyball")
+        optimizer = module.SOAP(params, precondition_frequency=10, merge_dims=False)
 
         def step():
-            a, b, c = (ctypes.c_void_p(each.data_ptr()) for each in (left, right, out))
-            for _ in range(5 * (3 * length + n) // (2 * n)):
-                sgemm(row_major, as_is, as_is, n, n, n, one, a, n, b, n, zero, c, n)
+            module.utils.compile_mode = compile_mode
+            optimizer.step()
 
         return step
 
-    return [Entrant("products", "", make)]
+    def in_cycles(make, params):
+        step = make(params)
+        gradients = [[0.01 * torch.randn_like(param) for param in params] for _ in range(10)]
+
+        def cycle():
+            for grads in gradients:
+                for param, grad in zip(params, grads, strict=True):
+                    param.grad = grad
+                step()
+
+        return cycle
+
+    entrants = optstep("soap") + package("pytorch_optimizer.SOAP", max_precondition_dim=2048)
+    for variant, mode in ("compiled", "max-autotune-no-cudagraphs"), ("eager", None):
+        entrants.append(Entrant("heavyball", variant, functools.partial(heavyball, mode)))
+    return [replace(each, make=functools.partial(in_cycles, each.make)) for each in entrants]
 
 
 def optax(make_transform, ema_decay=0):

@@ -9,7 +9,6 @@ dependencies:
   - scipy
   - safetensors
   - pytest
-  - threadpoolctl
   - matplotlib-base
   - ninja # DeepSpeed compiles CPUAdam on first use
   - pip
@@ -27,3 +26,5 @@ dependencies:
       - torchao
       - schedulefree
       - prodigyopt
+      - heavyball
+      - pytorch-optimizer

@@ -6,12 +6,12 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy
-import threadpoolctl
 from race import DEFAULT, OURS, UNCHECKED
 
 import optstep
 
 PACKAGES = "torch jax optax deepspeed schedulefree prodigyopt bitsandbytes torchao"
+PACKAGES += " heavyball pytorch-optimizer"
 
 METHOD = """\
 Median time of a step, called from Python in interleaved rounds. After a peer's time stands how \
@@ -36,11 +36,6 @@ def setting(threads):
         f", {cpu[1] if cpu else 'an unnamed CPU'}, threads: {threads}. "
         f"Peers: {', '.join(map(version, PACKAGES.split()))}."
     )
-
-
-def openblas():
-    found = [info for info in threadpoolctl.threadpool_info() if info["internal_api"] == "openblas"]
-    return " ".join(f"OpenBLAS {i['version']} ran its {i['architecture']} kernels." for i in found)
 
 
 def table(headings, rows):

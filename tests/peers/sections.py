@@ -8,16 +8,16 @@ import torch
 from entrants import (
     clipped_and_averaged,
     deepspeed,
-    newton_schulz_products,
     optax,
     optstep,
     optstep_for_deepspeed,
     package,
+    soap_cycles,
     torch_optim,
 )
 from race import BOUND, DEFAULT, Result, race
 from rule_peers import PEERS, RULES
-from workloads import SPARSE_ROWS, WORKLOADS
+from workloads import MATRICES, SPARSE_ROWS, WORKLOADS
 
 
 @dataclass
@@ -108,16 +108,18 @@ SECTIONS = {
         torch.bfloat16,
     ),
     "muon": Section(
-        "Muon. torch iterates in bf16; optstep and optax do so in fp32. Products is the"
-        " arithmetic of a plain iteration alone, in the same BLAS as optstep's.",
+        "Muon. optstep and torch multiply in bf16, and optax in fp32.",
         {
             "muon": optstep("muon")
             + torch_optim("Muon")
             + optax(lambda o: o.contrib.muon(1e-3, weight_decay=0.1))
-            + newton_schulz_products()
         },
-        ["768x768", "3072x768"],
-        table=lambda results: f"{report.times_table(results)}\n\n{report.openblas()}",
+        [f"{rows}x{columns}" for rows, columns in MATRICES] + ["small-layers"],
+    ),
+    "soap": Section(
+        "SOAP in fp32: the time of ten steps, with one refresh of the bases.",
+        {"soap": soap_cycles()},
+        ["small-layers", "768x768"],
     ),
     "sparse": Section(
         f"{SPARSE_ROWS:,} random rows of a 1M x 64 table, other rows at each step. For"

@@ -96,6 +96,8 @@ def training(*widths):
     return make
 
 
+MATRICES = [(128, 128), (333, 257), (768, 768), (2048, 2048), (512, 128), (301, 1001), (3072, 768)]
+
 # All sides share the largest models, whose pages take longer to map than to step.
 WORKLOADS = {
     "1k": fixed([(32, 32)]),
@@ -104,8 +106,8 @@ WORKLOADS = {
     "1M": fixed([(1024, 1024)]),
     "500x256": fixed(500 * [(256,)]),
     "64M": functools.cache(fixed([(8192, 8192)])),
-    "768x768": fixed([(768, 768)]),
-    "3072x768": fixed([(3072, 768)]),
+    **{f"{rows}x{columns}": fixed([(rows, columns)]) for rows, columns in MATRICES},
+    "small-layers": fixed(3 * [(384, 128), (128, 128), (512, 128), (128, 512)]),
     "resnet50": fixed(resnet50_shapes()),
     "gpt2": functools.cache(fixed(gpt2_shapes())),
     "odd-1M": fixed([(1_000_003,)]),
