@@ -1,5 +1,9 @@
-"""What the race to a loss trains. A task's `target` is the held-out loss that torch's AdamW has
-after `budget` steps at its best lr, rounded up."""
+"""What the race to a loss trains.
+
+A task's `target` was fixed before any other rule ran: it is the held-out loss of torch's AdamW
+after `budget` steps, with betas of 0.9 and 0.95 and its best lr, rounded up. Its `options` for each
+rule, AdamW's too, were tuned afterwards.
+"""
 
 import functools
 import itertools
@@ -20,7 +24,8 @@ class Language:
     clip_norm = 1.0
     scale = "linear"
     options: ClassVar = {
-        "muon": {"momentum": 0.8, "weight_decay": 0.01},
+        "adamw": {"betas": (0.8, 0.95), "weight_decay": 0.01},
+        "muon": {"momentum": 0.8, "weight_decay": 0.1},
         "soap": {"betas": (0.7, 0.9), "precondition_frequency": 5},
     }
 
@@ -48,7 +53,11 @@ class Poisson:
     steps_between_checks = 20
     clip_norm = 0.0
     scale = "log"
-    options: ClassVar = {"muon": {"weight_decay": 0.01}, "soap": {"betas": (0.9, 0.95)}}
+    options: ClassVar = {
+        "adamw": {"betas": (0.9, 0.95), "weight_decay": 0.01},
+        "muon": {"weight_decay": 0.01},
+        "soap": {"betas": (0.9, 0.95)},
+    }
 
     def __init__(self):
         layers = [nn.Linear(*sides) for sides in itertools.pairwise([2, 64, 64, 64, 1])]

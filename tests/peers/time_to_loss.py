@@ -25,7 +25,6 @@ Each side warms its lr up over a tenth of its horizon, lowers it linearly to 5% 
 and stops at the target. The clock runs for the forward pass, the backward pass, clipping and the \
 step. Figures are medians over the seeds, none of which is the sweep's."""
 
-ADAMW = {"betas": (0.9, 0.95), "weight_decay": 0.01}
 SWEEP_SEED = 0
 
 
@@ -41,12 +40,12 @@ def others(task):
 
 
 def torch_adamw(task, lr):
-    return [torch.optim.AdamW(task.model.parameters(), lr, fused=True, **ADAMW)]
+    return [torch.optim.AdamW(task.model.parameters(), lr, fused=True, **task.options["adamw"])]
 
 
 def torch_muon(task, lr):
     options = task.options["muon"] | {"adjust_lr_fn": "match_rms_adamw"}
-    adamw = torch.optim.AdamW(others(task), lr, fused=True, **ADAMW)
+    adamw = torch.optim.AdamW(others(task), lr, fused=True, **task.options["adamw"])
     return [torch.optim.Muon(task.hidden, lr, **options), adamw]
 
 
@@ -60,7 +59,7 @@ def packaged_soap(task, lr):
 def our_muon(task, lr, rule="muon"):
     groups = [
         {"params": task.hidden, "rule": rule, "adjust_lr_fn": 1, **task.options["muon"]},
-        {"params": others(task), "rule": "adamw", **ADAMW},
+        {"params": others(task), "rule": "adamw", **task.options["adamw"]},
     ]
     return [Optstep(groups, lr=lr, clip_norm=task.clip_norm)]
 
@@ -75,11 +74,11 @@ class Side:
     name: str
     make: Callable
     color: str
-    settings: dict  # by task, as --sweep finds them
+    settings: dict  # by task; --sweep searches on from these
 
 
-ADAMW_SETTINGS = {"transformer": Setting(5.6e-3, 500), "poisson": Setting(11e-3, 1500)}
-MUON_SETTINGS = {"transformer": Setting(25e-3, 250), "poisson": Setting(2e-2, 500)}
+ADAMW_SETTINGS = {"transformer": Setting(5.6e-3, 450), "poisson": Setting(11e-3, 1500)}
+MUON_SETTINGS = {"transformer": Setting(25e-3, 225), "poisson": Setting(2e-2, 500)}
 NORMUON_SETTINGS = {"transformer": Setting(25e-3, 225)}
 SOAP_SETTINGS = {"transformer": Setting(9e-3, 250), "poisson": Setting(3e-2, 300)}
 # Two implementations of a rule share its settings and options. The first side is the baseline.
