@@ -96,6 +96,30 @@ TEST(LbfgsState, StartsAnewAfterASyncOrAReset) {
   }
 }
 
+TEST(LbfgsState, StartsAnewWhenTheModelChanges) {
+  const std::function<Outcome(opt_optimizer *)> grow = [](opt_optimizer *opt) {
+    const std::vector<int64_t> sources{2, 0, 1, -1};
+    Array params(OPT_F64, 4, 0);
+    const opt_buffers after{.params = params.data(), .param_count = 4, .param_type = OPT_F64};
+    return call(opt_remap_rows, opt, 0, sources.data(), sources.size(), nullptr, &after,
+                sizeof after);
+  };
+  const std::function<Outcome(opt_optimizer *)> add = [](opt_optimizer *opt) {
+    const opt_tensor scalar{.name = "new", .param_type = OPT_F64, .grad_type = OPT_F64};
+    return call(opt_add_tensors, opt, &scalar, 1, sizeof scalar);
+  };
+  for (const auto &[change, sizes] :
+       {std::pair(grow, std::vector<size_t>{4}), std::pair(add, std::vector<size_t>{3, 1})}) {
+    Minimizer run(bowl, {0, 3, -2});
+    for (int i = 0; i < 6; ++i) run.step();
+    ASSERT_OK(change(run.handle.raw()));
+    run.params = run.grads = Array(OPT_F64, wood_start());
+    Minimizer fresh(bowl, wood_start(), lbfgs_model(sizes));
+    EXPECT_EQ(run.converge(), fresh.converge());
+    EXPECT_TRUE(same_bits(run.params, fresh.params));
+  }
+}
+
 TEST(LbfgsState, WithNoTrialsStartsFromTheCallersPointAndKeepsItsHistory) {
   Minimizer run(bowl, random_doubles(40, 5));
   while (run.handle.get("step") == 0 || run.number("n_iter") < 5) run.step();

@@ -229,6 +229,29 @@ TEST(Lbfgs, AToleranceEndsTheSearchSooner) {
   }
 }
 
+// The ring turns over hundreds of times, and then steps go on long after there is nothing to gain.
+TEST(Lbfgs, HoldsUpOverALongRun) {
+  const Problem steep = [](const Values &x) {
+    Evaluation found{0, Values(x.size())};
+    for (size_t i = 0; i < x.size(); ++i) {
+      found.gradient[i] = std::pow(1.2, i) * x[i];
+      found.loss += found.gradient[i] * x[i] / 2;
+    }
+    return found;
+  };
+  for (const opt_type type : {OPT_F32, OPT_F64}) {
+    for (const double line_search : {0, 1}) {
+      SCOPED_TRACE(testing::Message() << name_of(type) << ' ' << line_search);
+      Minimizer run(steep, random_doubles(50, 7), type,
+                    {{"history_size", 4}, {"line_search", line_search}});
+      for (int i = 0; i < 13500; ++i) run.step();
+      EXPECT_GT(run.number("n_iter"), 1000);
+      // Without a search, as in torch, it learns nothing more once s . y is down to 1e-10.
+      EXPECT_TRUE(all_near(run.best(), Values(50), line_search != 0 ? 1e-10 : 1e-5));
+    }
+  }
+}
+
 TEST(Lbfgs, WaitsWhileLrIsZero) {
   Minimizer run(bowl, {0, 3}, OPT_F64, {{"lr", 0}});
   for (int i = 0; i < 3; ++i) run.step();

@@ -194,6 +194,11 @@ TEST(Creation, FailsEverywhereIfItFailsAnywhere) {
               fails(OPT_ERR_ARGUMENT, from_last() + "builder is NULL"));
 }
 
+TEST(Creation, RefusesARuleWithAHistory) {
+  EXPECT_THAT(try_build(one_tensor("lbfgs", 3), on(MPI_COMM_WORLD)),
+              fails(OPT_ERR_UNSUPPORTED, "cannot be sharded"));
+}
+
 TEST(Creation, RefusesSparseRowsAndANullCommunicator) {
   Model model = one_tensor("sgd", 3);
   EXPECT_THAT(try_build(model, on(MPI_COMM_NULL)), fails(OPT_ERR_ARGUMENT, "MPI_COMM_NULL"));

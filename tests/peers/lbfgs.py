@@ -6,10 +6,10 @@ median time between two evaluations once the history is full, in the median of i
 
 import argparse
 import ctypes
-import os
 from statistics import median
 
 import numpy as np
+import race
 import scipy
 import torch
 from scipy.optimize import minimize
@@ -77,7 +77,9 @@ SIDES = {"optstep": run_optstep, "liblbfgs": run_liblbfgs, "SciPy": run_scipy, "
 def seconds(run, steps, n, threads):
     gaps = np.zeros(FILLING + (40 if n < 1e6 else 7))
     record = Record(gaps.ctypes.data, len(gaps))
-    run(steps, record, n, threads)
+    race.wait_for_idle_threads()
+    with race.on_first_cpu():
+        run(steps, record, n, threads)
     if record.made != record.wanted:
         raise RuntimeError(f"{run.__name__} stopped after {record.made} evaluations")
     return median(gaps[FILLING:])
@@ -88,10 +90,11 @@ def main():
     add = parser.add_argument
     add("steps", help="the module built from tests/bench/lbfgs_steps.c")
     add("--sizes", type=float, nargs="+", default=[1e3, 1e4, 1e5, 1e6, 1e7])
-    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="liblbfgs has only one")
+    add("--threads", type=int, default=len(race.CPUS), help="liblbfgs has only one")
     add("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     steps, threads = load(arguments.steps), arguments.threads
+    race.pin_openmp_workers()
     print(f"Microseconds an iteration; threads: {threads}.", end=" ")
     print(f"SciPy {scipy.__version__}, torch {torch.__version__}.\n")
     print("| Elements |", " | ".join(SIDES), "| Against the fastest |")

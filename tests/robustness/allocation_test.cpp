@@ -85,6 +85,25 @@ TEST(Allocation, NoStepOnTheCallersStateAllocates) {
   });
 }
 
+TEST(Allocation, NoStepOfASearchAllocates) {
+  Handle handle("lbfgs", 30000, {{"history_size", 3}, {"threads", 2}});
+  std::vector<float> params(30000, 1);
+  std::vector<float> grads(params.size());
+  expect_no_allocation("lbfgs", [&] {
+    for (int step = 0; step < 30; ++step) {
+      double loss = 0;
+      for (size_t i = 0; i < params.size(); ++i) {
+        grads[i] = static_cast<float>(1 + i % 9) * params[i];
+        loss += grads[i] * params[i] / 2;
+      }
+      if (opt_set(handle.raw(), "loss", step == 5 ? kInf : loss, nullptr) != OPT_OK ||
+          opt_step(handle.raw(), params.data(), grads.data(), params.size(), nullptr) != OPT_OK)
+        return false;
+    }
+    return true;
+  });
+}
+
 TEST(Allocation, NoFlatThreadedStepAllocates) {
   constexpr size_t kSize = 1 << 19;
   std::vector<float> params(2 * kSize);
