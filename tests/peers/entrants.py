@@ -70,6 +70,21 @@ def package(path, variant="", **options):
     return [Entrant(path.partition(".")[0], variant, make)]
 
 
+def keras(name):
+    """A Keras optimizer, on Keras's torch backend."""
+
+    def make(params):
+        os.environ["KERAS_BACKEND"] = "torch"
+        import keras
+
+        optimizer = getattr(keras.optimizers, name)()
+        variables = [keras.Variable(param.detach()) for param in params]
+        grads = [param.grad for param in params]
+        return torch.no_grad()(lambda: optimizer.apply(grads, variables))
+
+    return [Entrant("Keras", "", make)]
+
+
 @functools.cache
 def set_up_deepspeed():
     import cpuinfo

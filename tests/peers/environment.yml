@@ -28,3 +28,4 @@ dependencies:
       - prodigyopt
       - heavyball
       - pytorch-optimizer
+      - keras

@@ -11,7 +11,7 @@ from race import DEFAULT, OURS, UNCHECKED
 import optstep
 
 PACKAGES = "torch jax optax deepspeed schedulefree prodigyopt bitsandbytes torchao"
-PACKAGES += " heavyball pytorch-optimizer"
+PACKAGES += " heavyball pytorch-optimizer keras"
 
 METHOD = """\
 Median time of a step, called from Python in interleaved rounds. After a peer's time stands how \

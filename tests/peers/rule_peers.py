@@ -3,7 +3,7 @@
 The gradient stays the same from step to step, so a few options are moved to keep values finite.
 """
 
-from entrants import deepspeed, optax, optstep, package, torch_optim
+from entrants import deepspeed, keras, optax, optstep, package, torch_optim
 
 
 def schedule_free(name):
@@ -43,6 +43,7 @@ PEERS = {
     "asgd": torch_optim("ASGD"),
     "lion": deepspeed("Lion") + optax(lambda o: o.lion(1e-4)),
     "ademamix": optax(lambda o: o.contrib.ademamix(1e-3)),
+    "ftrl": keras("Ftrl"),
     "adabelief": optax(lambda o: o.adabelief(1e-3)),
     "adan": optax(lambda o: o.adan(1e-3)),
     "adopt": optax(lambda o: o.contrib.adopt(1e-3)),
