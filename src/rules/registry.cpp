@@ -82,8 +82,7 @@ Decay prepare(const StepFacts &facts, NumbersAt before, NumbersAt after, Coeffic
     out.f32.rule[i] = narrowed(scalars[i]);
   });
   out.features =
-      only_if(R::dithers || is_near_rounding(step.decay.shrink + step["lr"] * step.decay.coupled),
-              kDithers);
+      only_if(is_near_rounding(step.decay.shrink + step["lr"] * step.decay.coupled), kDithers);
   if constexpr (has_option<R>("cautious"))
     out.features |= only_if(step["cautious"] != 0, kCautious);
   if constexpr (has_option<R>("cautious_decay")) {

@@ -8,7 +8,7 @@
 //   prepare      computes Scalars<double> from a Step
 //   update       advances one Element's state and returns its Update, for any vector type V.
 //                Only a scheme without kTakesUpdate does without it.
-//                A rule whose result is no step from p returns nothing, and sets p itself.
+//                A rule whose new p is more than a step returns nothing, and sets p itself.
 // It may replace any default that Rule gives.
 #pragma once
 
@@ -55,7 +55,6 @@ struct Rule {
   static constexpr bool is_hot = false;  // gets a kernel for each common narrow format
   // Sets of features that get a loop of their own, with no test for any other; commonest first.
   static constexpr std::array<Features, 0> fast_paths{};
-  static constexpr bool dithers = false;  // p always takes changes that are below its last bit
   static constexpr bool needs_master_weights = false;  // as RuleInfo has it
 
   // Why these options contradict each other, or null.

@@ -25,8 +25,7 @@ struct ScheduleFree : Rule<R> {
 
   // Each rounding of p stays in x, which forgets ever more slowly.
   static constexpr bool needs_master_weights = true;
-  static constexpr bool dithers = true;
-  static constexpr std::array<Features, 1> fast_paths{kDithers};
+  static constexpr std::array<Features, 1> fast_paths{0};
 
   struct Rates {
     double of_z, of_y, towards_z, of_clamp;
@@ -55,11 +54,12 @@ struct ScheduleFree : Rule<R> {
             .of_clamp = follows_z - beta * std::sqrt(share)};
   }
 
-  template <class V>
-  static Update<V> descend(const auto &k, V direction, V y, V &z) {
-    const V descent = fma(k.of_y, direction, k.towards_z * (y - z));
+  template <class V, std::size_t N>
+  static void descend(const auto &k, V direction, Element<V, N> &e) {
+    V &y = e.p;
+    V &z = e.state[0];
+    y = y + fnma(k.of_y, direction, fma(k.towards_z, z - y, e.dither.offset(y)));
     z = fnma(k.of_z, direction, z);
-    return {V(1), descent};
   }
 
   // The average of a clamped z would only tend to a bound. So x also takes sqrt(share) of the step

@@ -40,10 +40,10 @@ struct ScheduleFreeAdamW : ScheduleFree<ScheduleFreeAdamW> {
   }
 
   template <class V>
-  static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
-    auto &[z, s] = e.state;
+  static void update(const Scalars<V> &k, Element<V, 2> &e) {
+    V &s = e.state[1];
     s = blend_square(s, e.g, k.rate2);
-    return descend(k, fma(k.decay, e.p, e.g / (sqrt(s) + k.eps)), e.p, z);
+    descend(k, fma(k.decay, e.p, e.g / (sqrt(s) + k.eps)), e);
   }
 };
 

@@ -29,8 +29,8 @@ struct ScheduleFreeSgd : ScheduleFree<ScheduleFreeSgd> {
   }
 
   template <class V>
-  static Update<V> update(const Scalars<V> &k, Element<V, 1> &e) {
-    return descend(k, e.g, e.p, e.state[0]);
+  static void update(const Scalars<V> &k, Element<V, 1> &e) {
+    descend(k, e.g, e);
   }
 };
 

@@ -42,7 +42,6 @@ void Cohort::prepare(const StepFacts &facts, NumbersAt after, Coefficients &out)
                          .coupled = decay.coupled,
                          .shrink = decay.shrink,
                          .average_rate = average_rate,
-
                          .lookback = out.f64.common.lookback};
   out.f64.common = k.as<double>(std::identity());
   out.f32.common = k.as<float>(narrowed);
