@@ -33,6 +33,8 @@ constexpr auto muon_options(double lr, double weight_decay, More... more) {
       Option{"polar_express", 0, kSwitch, "use Polar Express in place of ns_a, ns_b and ns_c"},
       option::stack_dims(),
       option::outputs_last(),
+      option::cautious(),
+      option::cautious_decay(),
       more...};
 }
 

@@ -10,15 +10,17 @@ namespace {
 constexpr double kLeastShare = 1e-3;
 
 template <class T>
-double share_kept(const Context &context, const Job &job, const Coefficients &coefficients) {
-  context.team.share_chunks(job.count, [&](std::size_t begin, std::size_t count) {
+double share_kept(const Kernels &kernels, const Team &team, const Job &job,
+                  const Coefficients &coefficients, const T *input) {
+  team.share_chunks(job.count, [&](std::size_t begin, std::size_t count) {
     ChunkBuffer<T> kept;
     for_each_chunk(begin, begin + count, [&](std::size_t first, std::size_t length) {
       KernelArgs args = job.args(coefficients, first, length);
+      args.input = input == nullptr ? nullptr : input + first;
       args.outputs = {kept.data()};
       job.kernels->agreement(args);
-      context.kernels.in<T>().sum(kept.data(), kFormatOf<T>, length,
-                                  job.tensor->chunk_sums(0) + first / kChunk);
+      kernels.in<T>().sum(kept.data(), kFormatOf<T>, length,
+                          job.tensor->chunk_sums(0) + first / kChunk);
     });
   });
   return total_of(*job.tensor, 0) / static_cast<double>(job.count);
@@ -37,12 +39,17 @@ void Cautious::update(const Context &context, const JobList &list) const {
   });
 }
 
+void set_caution_gain(const Kernels &kernels, const Team &team, const Job &job, const void *input,
+                      Coefficients &coefficients) {
+  if ((coefficients.features & kCautious) == 0) return;
+  const double share = in_arithmetic_of(job.grad_format, [&]<class T>(T) {
+    return share_kept(kernels, team, job, coefficients, static_cast<const T *>(input));
+  });
+  coefficients.caution_gain = 1 / std::max(share, kLeastShare);
+}
+
 void update_whole(const Context &context, const Job &job, Coefficients &coefficients) {
-  if ((coefficients.features & kCautious) != 0) {
-    const double share = in_arithmetic_of(
-        job.grad_format, [&]<class T>(T) { return share_kept<T>(context, job, coefficients); });
-    coefficients.caution_gain = 1 / std::max(share, kLeastShare);
-  }
+  set_caution_gain(context.kernels, context.team, job, nullptr, coefficients);
   context.team.share_chunks(job.count, [&](std::size_t begin, std::size_t count) {
     job.kernels->update(job.args(coefficients, begin, count));
   });

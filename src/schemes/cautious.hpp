@@ -7,6 +7,8 @@
 namespace optstep {
 struct Coefficients;
 struct Job;
+struct Kernels;
+class Team;
 }  // namespace optstep
 
 namespace optstep::schemes {
@@ -18,7 +20,12 @@ class Cautious final : public Scheme {
   void update(const Context &context, const JobList &list) const override;
 };
 
-// The last passes over a whole tensor: the count, if the step is cautious, and the update.
+// Counts what a cautious step keeps of a whole tensor, and does nothing in any other step. `input`
+// is what the scheme supplies to the rule, or null.
+void set_caution_gain(const Kernels &kernels, const Team &team, const Job &job, const void *input,
+                      Coefficients &coefficients);
+
+// That count and the update, for a rule that takes no input.
 void update_whole(const Context &context, const Job &job, Coefficients &coefficients);
 
 }  // namespace optstep::schemes

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "linalg/newton_schulz.hpp"
+#include "schemes/cautious.hpp"
 #include "schemes/matrices.hpp"
 
 namespace optstep::schemes {
@@ -108,6 +109,7 @@ void update_tensor(const Job &job, const Workers &workers,
                     work.normalize_rows(own, *parameters.rows, x,
                                         static_cast<T *>(means.data) + index * stack.rows);
                   });
+  set_caution_gain(workers.kernels, workers.team, job, elements, coefficients);
   run_kernel<T>(job.kernels->update, job, coefficients, workers.team, elements, nullptr);
 }
 

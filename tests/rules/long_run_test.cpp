@@ -80,6 +80,8 @@ double mean(const std::vector<double> &values) {
 std::vector<Options> variants_of(const std::string &rule) {
   std::vector<Options> variants = {continuous_options(rule)};
   for (const char *name : {"amsgrad", "centered", "cautious"}) {
+    // It has no state of its own that could drift, and it doubles the time.
+    if (kIsSlow && name == std::string_view("cautious")) continue;
     if (has_option(rule, name) && try_create(rule, 1, {{name, 1}}).status == OPT_OK) {
       variants.push_back({{name, 1}});
     }

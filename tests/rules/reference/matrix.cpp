@@ -119,8 +119,7 @@ void muon(const Settings &o, Variable &x) {
   const std::array scales{std::sqrt(std::max(1.0, aspect)),
                           0.2 * std::sqrt(std::max(stack.outputs, stack.inputs)),
                           std::sqrt(aspect)};
-  decay_decoupled(o, x);
-  x.p -= o["lr"] * scales.at(o["adjust_lr_fn"]) * update;
+  descend(o, x, o["lr"] * scales.at(o["adjust_lr_fn"]) * update, o["lr"] * o["weight_decay"]);
 }
 
 bool muon_takes(const Settings &o, const Tensor &tensor) {

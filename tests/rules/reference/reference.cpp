@@ -47,25 +47,14 @@ void add_cautious_options(Reference &reference) {
   const Options decay = {{"weight_decay", 0.2}};
   const Options decoupled = {decay[0], {"decoupled_weight_decay", 1}};
   const Options prodigy = {decay[0], {"d0", 0.01}};
-  add_switch(reference, "cautious",
-             {{"sgd", momentum},
-              {"rmsprop", momentum},
-              {"momentum", {}},
-              {"ema_momentum", {}},
-              {"rmsprop_graves", {}},
-              {"adam", decay},
-              {"adamw", decay},
-              {"adamax", {}},
-              {"nadam", {}},
-              {"radam", {}},
-              {"lion", {}},
-              {"ademamix", {}},
-              {"adabelief", {}},
-              {"adan", {}},
-              {"adopt", {}},
-              {"lamb", decay},
-              {"lars", {}},
-              {"prodigy", prodigy}});
+  const Options muon = {{"ns_bits", 32}};  // in bf16, an element near 0 may take either sign
+  add_switch(
+      reference, "cautious",
+      {{"sgd", momentum},      {"rmsprop", momentum}, {"momentum", {}},  {"ema_momentum", {}},
+       {"rmsprop_graves", {}}, {"adam", decay},       {"adamw", decay},  {"adamax", {}},
+       {"nadam", {}},          {"radam", {}},         {"lion", {}},      {"ademamix", {}},
+       {"adabelief", {}},      {"adan", {}},          {"adopt", {}},     {"lamb", decay},
+       {"lars", {}},           {"muon", muon},        {"normuon", muon}, {"prodigy", prodigy}});
   add_switch(reference, "cautious_decay",
              {{"adam", decoupled},
               {"adamw", {decay[0], {"cautious", 1}}},
@@ -77,6 +66,8 @@ void add_cautious_options(Reference &reference) {
               {"adabelief", decay},
               {"adan", decay},
               {"adafactor", decay},
+              {"muon", muon},
+              {"normuon", {muon[0], decay[0]}},
               {"prodigy", prodigy}});
 }
 
