@@ -17,10 +17,11 @@ void move_numbers_to_groups(Manifest &manifest) {
     GroupRecord &group = manifest.groups[tensor.group];
     if (group.rule != "prodigy") continue;
     Numbers &own = tensor.state.numbers;
-    const auto moved = std::ranges::partition(
-        own, [&](const auto &number) { return std::ranges::count(kOfGroup, number.first) == 0; });
-    Numbers copy(moved.begin(), moved.end());
-    own.erase(moved.begin(), moved.end());
+    const auto moved = std::partition(own.begin(), own.end(), [&](const auto &number) {
+      return std::ranges::count(kOfGroup, number.first) == 0;
+    });
+    Numbers copy(moved, own.end());
+    own.erase(moved, own.end());
     const auto steps_in = [](const Numbers &numbers) {
       return find_number(numbers, "k").value_or(-1);
     };

@@ -49,8 +49,8 @@ struct Rule {
   using Scheme = schemes::Elementwise;
 
   static constexpr std::array<Number, 0> numbers{};
-  static constexpr bool has_history = false;            // as RuleInfo has it
-  static constexpr bool needs_exact_gradients = false;  // as RuleInfo has it
+  static constexpr bool has_history = false;               // as RuleInfo has it
+  static constexpr bool needs_exact_gradients = false;     // as RuleInfo has it
   static constexpr const char *lookback_option = nullptr;  // as RuleInfo has it
   static constexpr bool is_hot = false;  // gets a kernel for each common narrow format
   // Sets of features that get a loop of their own, with no test for any other; commonest first.
