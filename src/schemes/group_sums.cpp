@@ -29,16 +29,18 @@ void GroupSums::update(const Context &context, const JobList &list) const {
   }
   if (context.collective != nullptr) context.collective->all_reduce(sums);
 
-  Cohort *latest = nullptr;
+  const Cohort *latest = nullptr;
   StepFacts facts{};
   for (const Job &job : list.jobs) {
-    if (std::exchange(latest, job.cohort) == job.cohort) continue;
-    facts = latest->facts();
+    Cohort &cohort = *job.cohort;
+    if (std::exchange(latest, &cohort) == &cohort) continue;
+    facts = cohort.facts();
     facts.sums = sums;
-    latest->prepare(facts, latest->coefficients);
+    cohort.prepare(facts, cohort.coefficients);
   }
-  list.jobs.back().cohort->advance_group(facts);
-  if ((latest->coefficients.features & kCautious) != 0)
+  const Cohort &last = *list.jobs.back().cohort;
+  last.advance_group(facts);
+  if ((last.coefficients.features & kCautious) != 0)
     return kSharedScheme<Cautious>.update(context, list);
   kSharedScheme<Elementwise>.update(context, list);
 }

@@ -101,8 +101,7 @@ TEST(Matching, RefusesOptionsThatTheHandleCannotServe) {
   const Tensor sparse{"w", {3, 5}, OPT_F32, OPT_F32, OPT_ROW_MAJOR, 2};
   EXPECT_THAT(refusal(saved(model_of("adam", {{"eps", 1e-100}}, {}, {wide})), adam_of({dense})),
               fails(OPT_ERR_MISMATCH, "eps"));
-  EXPECT_THAT(refusal(saved(model_of("sgd", {{"momentum", 0.9}}, {}, {dense})),
-                      model_of("sgd", {}, {}, {sparse})),
+  EXPECT_THAT(refusal(saved(model_of("adam", {{"cautious", 1}}, {}, {dense})), adam_of({sparse})),
               fails(OPT_ERR_MISMATCH, "sparse rows"));
   EXPECT_THAT(refusal(Trainer(model_of("adam", {}, {{"accumulate", 1}})).accumulate(0, 1).save(),
                       model_of("adam")),
