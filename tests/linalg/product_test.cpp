@@ -12,16 +12,16 @@ using linalg::Factor;
 enum class Form { in_place, packed, bf16 };
 
 // Rows, columns and depth: around a tile, a panel, a block of the depth and a piece of the cache.
-constexpr std::array<std::array<size_t, 3>, 10> kShapes{{{1, 1, 1},
-                                                         {1, 70, 3},
-                                                         {70, 1, 2},
-                                                         {8, 48, 16},
-                                                         {17, 49, 33},
-                                                         {24, 64, 257},
-                                                         {31, 15, 513},
-                                                         {5, 9, 1100},
-                                                         {203, 150, 301},
-                                                         {41, 790, 270}}};
+constexpr std::array<std::array<size_t, 3>, 10> kProductShapes{{{1, 1, 1},
+                                                                {1, 70, 3},
+                                                                {70, 1, 2},
+                                                                {8, 48, 16},
+                                                                {17, 49, 33},
+                                                                {24, 64, 257},
+                                                                {31, 15, 513},
+                                                                {5, 9, 1100},
+                                                                {203, 150, 301},
+                                                                {41, 790, 270}}};
 
 double nearest_bf16(double x) {
   int exponent = 0;
@@ -60,7 +60,7 @@ void multiply(const Algebra<T> &algebra, Form form, Factor<T> left, Factor<T> ri
 
 template <class T>
 void check_products(Form form) {
-  for (const auto &[rows, columns, depth] : kShapes) {
+  for (const auto &[rows, columns, depth] : kProductShapes) {
     SCOPED_TRACE(testing::Message() << rows << " x " << columns << " x " << depth);
     const Dense<> a = random_matrix(rows, depth, 1);
     const Dense<> b = random_matrix(columns, depth, 2);

@@ -13,7 +13,7 @@ using testing::DoubleNear;
 using testing::Each;
 using testing::FloatNear;
 
-constexpr size_t kSize = 21;  // a vector and a tail on every ISA
+constexpr size_t kDrifting = 21;  // a vector and a tail on every ISA
 
 template <class Values>
 double mean(const Values &values) {
@@ -40,12 +40,12 @@ constexpr std::array<std::pair<double, double>, 4> kDrifts = {
 TEST(SlowAverage, OfEqualWeightsDoesNotStall) {
   on_each_isa([] {
     for (const auto &[from, to] : kDrifts) {
-      std::vector<float> params(kSize);
-      Handle swa("sgd", kSize, {{"swa", 1}});
+      std::vector<float> params(kDrifting);
+      Handle swa("sgd", kDrifting, {{"swa", 1}});
       drift(100'000, swa, params, from, to);
       EXPECT_THAT(swa.eval(params), Each(FloatNear((from + to) / 2, 3e-6F)));
 
-      Handle asgd("asgd", kSize, {{"t0", 0}, {"lambd", 0}});
+      Handle asgd("asgd", kDrifting, {{"t0", 0}, {"lambd", 0}});
       drift(100'000, asgd, params, from, to);
       EXPECT_THAT(asgd.state()["ax"], Each(DoubleNear((from + to) / 2, 3e-6)));
     }
@@ -56,8 +56,8 @@ TEST(SlowAverage, ThatDecaysDoesNotStall) {
   on_each_isa([] {
     for (const auto &[decay, steps] : {std::pair{0.99999, 25'000}, {0.999, 25'000}}) {
       for (const auto &[from, to] : kDrifts) {
-        Handle handle("sgd", kSize, {{"ema_decay", decay}});
-        std::vector<float> params(kSize);
+        Handle handle("sgd", kDrifting, {{"ema_decay", decay}});
+        std::vector<float> params(kDrifting);
         drift(1, handle, params, from, from);
         drift(steps, handle, params, to, to);
         const double expected = to + (from - to) * std::pow(decay, steps);
@@ -97,8 +97,8 @@ TEST(SlowAverage, OfWeightsThatStandStillIsExact) {
 
 TEST(SlowAverage, OfScheduleFreeFollowsALateMove) {
   on_each_isa([] {
-    Handle handle("schedule_free_sgd", kSize, {{"lr", 1e-3}});
-    std::vector<float> params(kSize, 1);
+    Handle handle("schedule_free_sgd", kDrifting, {{"lr", 1e-3}});
+    std::vector<float> params(kDrifting, 1);
     repeat(50'000, handle, params, 0);
     repeat(1, handle, params, -1);
     repeat(50'000, handle, params, 0);
@@ -109,9 +109,10 @@ TEST(SlowAverage, OfScheduleFreeFollowsALateMove) {
 TEST(Adagrad, CountsGradientsFarSmallerThanItsSum) {
   on_each_isa([] {
     for (const char *rule : {"adagrad", "rowwise_adagrad"}) {
-      for (const std::vector<size_t> &shape : {std::vector<size_t>{kSize}, {3, 7}, {1, kSize}}) {
+      for (const std::vector<size_t> &shape :
+           {std::vector<size_t>{kDrifting}, {3, 7}, {1, kDrifting}}) {
         Handle handle(Format{OPT_F32, OPT_F32}.model(rule, {}, {shape}));
-        std::vector<float> params(kSize);
+        std::vector<float> params(kDrifting);
         repeat(1, handle, params, 1024);
         repeat(16'000, handle, params, 0.125);
         EXPECT_THAT(handle.state()["sum"], Each(DoubleNear(0x1p20 + 250, 1))) << rule;
@@ -156,8 +157,8 @@ TEST(SmallDecay, IsNotRoundedAway) {
 
 TEST(ScheduleFree, KeepsItsAverageWhenMomentumChanges) {
   on_each_isa([] {
-    Handle handle("schedule_free_sgd", kSize, {{"lr", 0.01}});
-    std::vector<float> params(kSize);
+    Handle handle("schedule_free_sgd", kDrifting, {{"lr", 0.01}});
+    std::vector<float> params(kDrifting);
     repeat(99, handle, params, 1);
     ASSERT_OK(handle.set("momentum", 0.1));
     repeat(1, handle, params, 1);
@@ -231,8 +232,8 @@ TEST(DecayingAverage, ReachesZeroAtTheSameStepOnEachIsa) {
   for (const char *rule : {"lion", "lamb"}) {
     std::vector<float> ends;
     on_each_isa([&] {
-      Handle handle(rule, kSize, {{"lr", 1e-4}, {"weight_decay", 0}});
-      std::vector<float> params(kSize, 1);
+      Handle handle(rule, kDrifting, {{"lr", 1e-4}, {"weight_decay", 0}});
+      std::vector<float> params(kDrifting, 1);
       repeat(1, handle, params, 1);
       repeat(30'000, handle, params, 0);
       EXPECT_THAT(handle.state()["exp_avg"], Each(0)) << rule;

@@ -11,7 +11,7 @@
 namespace optstep::test {
 namespace {
 
-constexpr size_t kSize = 21;
+constexpr size_t kSwept = 21;
 
 // The ends of an option's range and values on the way to them, where float and double run out.
 std::vector<double> extremes_of(const opt_option_info &option) {
@@ -29,11 +29,11 @@ std::vector<double> extremes_of(const opt_option_info &option) {
 std::string find_nan(const Model &model) {
   Handle handle(model);
   const opt_type type = model.groups[0].tensors[0].param_type;
-  std::vector<double> first = random_doubles(kSize, 1);
+  std::vector<double> first = random_doubles(kSwept, 1);
   first[0] = first[1] = 0;
   Array params(type, first);
   for (int step = 0; step < 8; ++step) {
-    std::vector<double> grads = random_doubles(kSize, 2 + step, -0.5, 1);
+    std::vector<double> grads = random_doubles(kSwept, 2 + step, -0.5, 1);
     grads[1] = grads[2] = grads[3 + step] = 0;
     handle.step(params, Array(type, grads)).or_throw();
     State state = handle.state();

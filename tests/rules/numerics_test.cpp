@@ -13,7 +13,7 @@ namespace {
 
 using testing::Each;
 
-constexpr size_t kSize = 21;  // a vector and a tail on every ISA
+constexpr size_t kElements = 21;  // a vector and a tail on every ISA
 
 // A 3 x 7 matrix, which every rule takes, with the same value in each element.
 class Uniform {
@@ -21,10 +21,10 @@ class Uniform {
   Uniform(const std::string &rule, const Options &options, double first_param = 1,
           const Format &format = {OPT_F32, OPT_F32})
       : handle(format.model(rule, options, {{3, 7}})),
-        params(format.param_type, kSize, first_param) {}
+        params(format.param_type, kElements, first_param) {}
 
   void step(double grad, int times = 1) {
-    const Array grads(params.type(), kSize, grad);
+    const Array grads(params.type(), kElements, grad);
     for (int i = 0; i < times; ++i) handle.step(params, grads).or_throw();
   }
 
@@ -89,7 +89,7 @@ TEST_P(Numerics, TheCallersFloatingPointModeIsNeitherUsedNorChanged) {
   for_each_case([](const Options &options, const Format &format) {
     Uniform nearest(rule(), options, 1, format);
     Uniform upward(rule(), options, 1, format);
-    const Array grads(OPT_F32, random_doubles(kSize, 1));
+    const Array grads(OPT_F32, random_doubles(kElements, 1));
     ASSERT_OK(nearest.handle.step(nearest.params, grads));
 
     std::fesetround(FE_UPWARD);
