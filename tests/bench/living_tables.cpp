@@ -7,7 +7,7 @@
 namespace bench {
 namespace {
 
-constexpr size_t kSize = sizeof(opt_buffers);
+constexpr size_t kBuffersSize = sizeof(opt_buffers);
 
 using Rows = std::vector<int64_t>;
 
@@ -32,10 +32,11 @@ Entrant on_external_state(const Model &model) {
     }
     entry.state = list.data();
     entry.state_count = list.size();
-    call(opt_init_state, handle.get(), tensor, &lent->entries.emplace_back(entry), kSize);
+    call(opt_init_state, handle.get(), tensor, &lent->entries.emplace_back(entry), kBuffersSize);
   }
   return {"external", [model, handle, lent] {
-            call(opt_step_tensors, handle.get(), lent->entries.data(), lent->entries.size(), kSize);
+            call(opt_step_tensors, handle.get(), lent->entries.data(), lent->entries.size(),
+                 kBuffersSize);
           }};
 }
 
@@ -74,8 +75,9 @@ Trial by_share(size_t height, size_t width, double share) {
     entry.row_count = rows->size();
     entry.grad_count = flags == 0 ? rows->size() * width : entry.grad_count;
     entry.flags = flags;
-    return {name,
-            [handle, rows, entry] { call(opt_step_tensors, handle.get(), &entry, 1, kSize); }};
+    return {name, [handle, rows, entry] {
+              call(opt_step_tensors, handle.get(), &entry, 1, kBuffersSize);
+            }};
   };
   return race({model.entrant("dense", handle), on_rows("rows", 0),
                on_rows("full size", OPT_GRADS_FULL_SIZE)});

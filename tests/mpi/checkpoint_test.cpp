@@ -34,8 +34,8 @@ std::string contents(const std::string &path) {
 
 // A handle with its parameters: sharded, or whole without a Build. Every rank has the same
 // gradients, so that runs agree in every bit.
-struct Training {
-  Training(Model described, const Build &build, int steps = 0)
+struct ShardedTraining {
+  ShardedTraining(Model described, const Build &build, int steps = 0)
       : model(std::move(described)),
         is_sharded(build),
         handle(model, build ? build : opt_builder_build) {
@@ -60,7 +60,7 @@ struct Training {
                 list.data(), with_params ? list.size() : 0, sizeof list[0], &loaded);
   }
 
-  void expect_share_of(const Training &whole) const {
+  void expect_share_of(const ShardedTraining &whole) const {
     EXPECT_TRUE(same_bits(flat(params), flat(whole.params)));
     EXPECT_TRUE(holds_share_of(handle, whole.handle, model));
     EXPECT_EQ(handle.get("step"), whole.handle.get("step"));
@@ -98,23 +98,23 @@ TEST_F(Checkpoint, IsByteForByteOneProcesssAndResumes) {
                             mixed_sizes("adafactor", {}, unmeasured)};
   for (const Model &model : models) {
     SCOPED_TRACE(model.groups[0].rule);
-    Training sharded(model, in_pieces(), 2);
-    Training whole(model, {}, 2);
+    ShardedTraining sharded(model, in_pieces(), 2);
+    ShardedTraining whole(model, {}, 2);
     EXPECT_OK(sharded.save(path));
     EXPECT_OK(whole.save(own_path));
     EXPECT_TRUE(contents(path) == contents(own_path));
 
-    Training resumed(model, in_pieces());
+    ShardedTraining resumed(model, in_pieces());
     EXPECT_OK(resumed.load(own_path));
     EXPECT_EQ(resumed.loaded, 8);
-    for (Training *run : {&resumed, &whole}) run->advance(2);
+    for (ShardedTraining *run : {&resumed, &whole}) run->advance(2);
     resumed.expect_share_of(whole);
   }
 }
 
 TEST_F(Checkpoint, MovesBetweenAnyNumbersOfRanks) {
   const Model model{{mixed_sizes("adamw").groups[0], {"whole", "lamb", {}, {{"m", {70, 90}}}}}};
-  Training whole(model, {}, 1);
+  ShardedTraining whole(model, {}, 1);
   if (rank() == 0) {
     EXPECT_OK(whole.save(path));
   }
@@ -125,29 +125,29 @@ TEST_F(Checkpoint, MovesBetweenAnyNumbersOfRanks) {
     MPI_Comm_split(MPI_COMM_WORLD, rank() < size ? 0 : MPI_UNDEFINED, 0, &some);
     whole.advance(++number);
     if (some == MPI_COMM_NULL) continue;
-    Training run(model, on(some));
+    ShardedTraining run(model, on(some));
     MPI_Comm_free(&some);
     EXPECT_OK(run.load(path));
     run.advance(number);
     run.expect_share_of(whole);
     EXPECT_OK(run.save(path));
   }
-  Training alone(model, {});
+  ShardedTraining alone(model, {});
   EXPECT_OK(alone.load(path));
   EXPECT_TRUE(same_bits(flat(alone.params), flat(whole.params)));
 }
 
 TEST_F(Checkpoint, KeepsOptionsAHalfMadeBatchAndRank0sNotes) {
   const Model model = mixed_sizes("prodigy", {}, {{"accumulate", 1}});
-  Training saved(model, in_pieces(), 1);
+  ShardedTraining saved(model, in_pieces(), 1);
   EXPECT_OK(saved.handle.set("lr", 0.25));
   EXPECT_OK(call(opt_set_note, saved.handle.raw(), "by", rank() == 0 ? "0" : "another"));
   EXPECT_OK(accumulate(saved.handle, buffers_of(saved.params, grads_of(model, 1)), 3));
   EXPECT_OK(saved.save(path));
 
-  Training resumed(model, in_pieces());
+  ShardedTraining resumed(model, in_pieces());
   EXPECT_OK(resumed.load(path));
-  for (Training *run : {&saved, &resumed})
+  for (ShardedTraining *run : {&saved, &resumed})
     EXPECT_OK(step(run->handle, buffers_of(run->params, {}), 0));
   EXPECT_TRUE(same_bits(flat(resumed.params), flat(saved.params)));
   EXPECT_TRUE(same_bits(resumed.handle.state(), saved.handle.state()));
@@ -160,23 +160,23 @@ TEST_F(Checkpoint, KeepsOptionsAHalfMadeBatchAndRank0sNotes) {
 }
 
 TEST_F(Checkpoint, LoadsInPartAndIntoNarrowerStateAsOneProcessDoes) {
-  EXPECT_OK(Training(adam, in_pieces(), 3).save(path));
+  EXPECT_OK(ShardedTraining(adam, in_pieces(), 3).save(path));
   Model other = mixed_sizes("adam", {{"state_bits", 8}});
   other.groups[0].tensors[0].name = "new";
   for (const bool with_params : {false, true}) {
-    Training sharded(other, in_pieces(), 1);
-    Training whole(other, {}, 1);
+    ShardedTraining sharded(other, in_pieces(), 1);
+    ShardedTraining whole(other, {}, 1);
     EXPECT_THAT(sharded.load(path), fails(OPT_ERR_MISMATCH));
     const uint32_t flags = OPT_LOAD_MATCHING | (with_params ? 0 : OPT_LOAD_STATE_ONLY);
-    for (Training *run : {&sharded, &whole}) EXPECT_OK(run->load(path, flags, with_params));
+    for (ShardedTraining *run : {&sharded, &whole}) EXPECT_OK(run->load(path, flags, with_params));
     EXPECT_EQ(sharded.loaded, 7);
     sharded.expect_share_of(whole);
   }
 }
 
 TEST_F(Checkpoint, ABadFileChangesNothingOnAnyRank) {
-  Training run(adam, in_pieces(), 1);
-  EXPECT_OK(Training(adam, {}, 2).save(own_path));
+  ShardedTraining run(adam, in_pieces(), 1);
+  EXPECT_OK(ShardedTraining(adam, {}, 2).save(own_path));
   EXPECT_THAT(run.load(is_last() ? path : own_path),
               fails(OPT_ERR_IO, from_last() + "cannot read"));
 
@@ -187,16 +187,17 @@ TEST_F(Checkpoint, ABadFileChangesNothingOnAnyRank) {
   EXPECT_THAT(run.load(own_path, 0, false), fails(OPT_ERR_CORRUPT, "checksum"));
 
   if (ranks() > 1) {
-    EXPECT_OK(Training(adam, {}, is_last() ? 2 : 3).save(own_path));
+    EXPECT_OK(ShardedTraining(adam, {}, is_last() ? 2 : 3).save(own_path));
     EXPECT_THAT(run.load(own_path), fails(OPT_ERR_MISMATCH, "different checkpoints"));
     EXPECT_THAT(run.load(own_path, 0, is_last()), fails(OPT_ERR_MISMATCH, "buffers is given"));
     EXPECT_THAT(run.save(own_path), fails(OPT_ERR_MISMATCH, "path is"));
   }
-  run.expect_share_of(Training(adam, {}, 1));
+  run.expect_share_of(ShardedTraining(adam, {}, 1));
 }
 
 TEST_F(Checkpoint, OneRanksFullDiskLeavesThePreviousSaveAndNothingElse) {
-  Training run(one_tensor("adam", 100'003), in_pieces(), 1);  // enough for every rank to write
+  ShardedTraining run(one_tensor("adam", 100'003), in_pieces(),
+                      1);  // enough for every rank to write
   EXPECT_OK(run.save(path));
   const std::string before = contents(path);
   run.advance(1);
@@ -212,7 +213,7 @@ TEST_F(Checkpoint, OneRanksFullDiskLeavesThePreviousSaveAndNothingElse) {
 }
 
 TEST_F(Checkpoint, IsWrittenUnderLocksOfRanges) {
-  Training run(one_tensor("adam", 100'003), in_pieces(), 1);
+  ShardedTraining run(one_tensor("adam", 100'003), in_pieces(), 1);
   int writes = 0;
   after_write = [&](int file, off_t offset, size_t bytes) {
     // This kind of query sees the process's own locks.
@@ -228,7 +229,7 @@ TEST_F(Checkpoint, IsWrittenUnderLocksOfRanges) {
 }
 
 TEST_F(Checkpoint, AWriteThatIsLostLeavesThePreviousSave) {
-  Training run(one_tensor("adam", 100'003), in_pieces(), 1);
+  ShardedTraining run(one_tensor("adam", 100'003), in_pieces(), 1);
   EXPECT_OK(run.save(path));
   const std::string before = contents(path);
   run.advance(1);
@@ -249,7 +250,7 @@ TEST_F(Checkpoint, AWriteThatIsLostLeavesThePreviousSave) {
 
 // killed_save.sh runs these two as separate jobs.
 TEST(Killed, InItsSecondSave) {
-  Training run(mixed_sizes("adam"), in_pieces(), 1);
+  ShardedTraining run(mixed_sizes("adam"), in_pieces(), 1);
   EXPECT_OK(run.save("state"));
   run.advance(1);
   if (is_last()) {
@@ -260,9 +261,9 @@ TEST(Killed, InItsSecondSave) {
 }
 
 TEST(Killed, AndTheFirstLoads) {
-  Training run(mixed_sizes("adam"), in_pieces());
+  ShardedTraining run(mixed_sizes("adam"), in_pieces());
   EXPECT_OK(run.load("state"));
-  run.expect_share_of(Training(run.model, {}, 1));
+  run.expect_share_of(ShardedTraining(run.model, {}, 1));
 }
 
 }  // namespace
