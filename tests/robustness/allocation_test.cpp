@@ -89,6 +89,9 @@ TEST(Allocation, NoStepOfASearchAllocates) {
   Handle handle("lbfgs", 30000, {{"history_size", 3}, {"threads", 2}});
   std::vector<float> params(30000, 1);
   std::vector<float> grads(params.size());
+  std::vector<float> large(1 << 17);
+  // OpenMP starts its threads.
+  ASSERT_OK(Handle("sgd", large.size(), {{"threads", 2}}).step(large, std::vector(large)));
   expect_no_allocation("lbfgs", [&] {
     for (int step = 0; step < 30; ++step) {
       double loss = 0;
