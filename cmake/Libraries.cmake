@@ -25,8 +25,8 @@ function(optstep_shared_library_options target export_map)
   set_target_properties(${target} PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
   # With a host's fast-math the compiler would link code that changes the floating-point mode at
-  # load. Only a later -O undoes -Ofast.
-  target_link_options(${target} PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
+  # load. Only a later -O undoes -Ofast, and only libraries come after the host's linker flags.
+  target_link_libraries(${target} PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
   if(WIN32)
     # A list in place of dllexport, so that the same objects and header serve a static link.
     optstep_write_def_file(${CMAKE_CURRENT_BINARY_DIR}/${target}.def ${ARGN})
