@@ -71,10 +71,13 @@ struct OptionName {
   std::size_t index = 0;
 };
 
+// Not consteval, nor a lambda: zig's clang then takes every name to be there.
 template <class Owner>
-consteval bool has_option(std::string_view name) {
-  return std::ranges::any_of(Owner::options,
-                             [&](const Option &option) { return option.name == name; });
+constexpr bool has_option(std::string_view name) {
+  for (const Option &option : Owner::options) {
+    if (option.name == name) return true;
+  }
+  return false;
 }
 
 }  // namespace optstep
