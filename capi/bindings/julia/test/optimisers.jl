@@ -35,6 +35,7 @@ agree(a, b; rtol=1e-9) = all(map((x, y) -> isapprox(x, y; rtol), a, b))
     AdaMax() => Optstep.rule(:adamax; lr=1e-3),
     AdaGrad() => Optstep.rule(:adagrad; lr=0.1, eps=1e-8, initial_accumulator_value=1e-8),
     AdaDelta() => Optstep.rule(:adadelta; eps=1e-8),
+    AdaBelief() => Optstep.rule(:adabelief),
     OptimiserChain(ClipGrad(0.5), WeightDecay(0.1), Adam()) =>
         Optstep.rule(:adam; clip_value=0.5, weight_decay=0.1),
 )
@@ -108,6 +109,7 @@ end
     @test_throws "ClipNorm" Optstep.rule(:adam; clip_norm=1)
     @test_throws "whole model" Optstep.rule(:adam; accumulate=true)
     @test_throws "whole model" train(Optstep.rule(:prodigy))
+    @test_throws "whole model" train(Optstep.rule(:lbfgs))
     @test_throws "adamm" Optstep.rule(:adamm)
     @test_throws "lrr" Optstep.rule(:adam; lrr=1)
     @test_throws "cannot be updated in place" train(Optstep.rule(:adam), (w=big.([1.0]),))
