@@ -1,23 +1,22 @@
 /* optstep: neural-network optimizers behind a stable C ABI.
  *
- * The caller owns parameters and gradients, and one call applies an update. The
- * optimizer's state is the library's, or the caller's too if it prefers. These hold
- * for every function:
+ * The caller owns parameters and gradients, and one call applies an update. A handle
+ * (an opt_optimizer) owns the optimizer's state, unless the caller asks to keep that
+ * too. These hold for every function:
  *
  * 1. A call that fails changes nothing: no parameter, state, count or schedule.
  * 2. By default a step refuses a gradient that holds a NaN or an Inf, or an
- *    element whose square overflows after clipping. At a trial point of `lbfgs`
- *    any finite gradient will do, and under a `loss` that is not finite the
- *    gradient is not read.
+ *    element whose square overflows after clipping. `lbfgs` asks less of a trial
+ *    point: any finite gradient will do, and none is read if `loss` is not finite.
  * 3. An unknown name, a value out of range or a contradictory pair is an error
  *    that names it. No option is accepted and ignored.
  * 4. Results have the same bits for any thread count and pointer alignment, and
- *    on AVX2, AVX-512 and NEON. SSE2 agrees to rounding.
+ *    on AVX2, AVX-512 and NEON. Kernels without FMA, as for SSE2, agree to rounding.
  * 5. The library never prints, exits or throws, uses no caller's pointer after
- *    the call, allocates nothing in a step that succeeds, leaves the
- *    floating-point mode as it found it, and works in a forked child.
+ *    the call (except those of opt_set_parallel_for), allocates nothing in a step
+ *    that succeeds, leaves the floating-point mode as it found it, and works in a
+ *    forked child.
  *
- * The pool of opt_set_parallel_for is the one pointer that a handle keeps.
  * One handle serves one thread at a time; separate handles are independent.
  * Strings are UTF-8. Those passed in are copied, and those handed out are static
  * unless a function says otherwise.
@@ -28,7 +27,7 @@
  *
  * Rules and options go by name. opt_rule_at and opt_option_at list them, and the
  * manual explains them. An option belongs either to a group of tensors (`lr`) or to
- * the handle, the opt_optimizer as a whole (`clip_norm`). */
+ * the handle as a whole (`clip_norm`). */
 #ifndef OPTSTEP_OPT_H
 #define OPTSTEP_OPT_H
 
@@ -94,7 +93,7 @@ typedef struct {
 
 /* Creates an optimizer for `n` floats: one tensor, "params", in one group,
  * "default". `options` holds those of the rule and of the handle, in any order.
- * All state is allocated here. `*out` is NULL on failure. */
+ * The state is allocated here, and never in a step. `*out` is NULL on failure. */
 OPT_API opt_status opt_create(const char *rule, size_t n, const opt_option *options,
                               size_t option_count, opt_optimizer **out, opt_error *error);
 
@@ -110,14 +109,14 @@ OPT_API opt_status opt_step(opt_optimizer *opt, float *params, const float *grad
 OPT_API opt_status opt_set(opt_optimizer *opt, const char *name, double value, opt_error *error);
 
 /* Reads an option, before any schedule, or one of the handle's read-only figures,
- * such as `step` and `grad_norm`. Fails where groups differ. */
+ * such as `step` and `grad_norm`. Fails if groups hold different values of it. */
 OPT_API opt_status opt_get(const opt_optimizer *opt, const char *name, double *value,
                            opt_error *error);
 
-/* Writes the weights to evaluate or ship: theta for `nag`, x for the Schedule-Free
- * rules, the best accepted point for `lbfgs`, otherwise a copy; with `ema_decay` or
- * `swa`, the average of those over the handle's steps.
- * `out` may be `params`, though training cannot go on from there. */
+/* Writes the weights to evaluate or ship. They are a copy of `params`, except under
+ * `nag`, the Schedule-Free rules and `lbfgs`, where `params` is only the point at which
+ * to take the gradient. With `ema_decay` or `swa` they are averaged over the steps.
+ * `out` may be `params` itself, which overwrites the point that training goes on from. */
 OPT_API opt_status opt_eval_params(const opt_optimizer *opt, const float *params, float *out,
                                    size_t n, opt_error *error);
 
@@ -130,20 +129,20 @@ OPT_API opt_status opt_load(opt_optimizer *opt, const char *path, opt_error *err
  * scale goes back to the `loss_scale` that was last given. */
 OPT_API opt_status opt_reset(opt_optimizer *opt, opt_error *error);
 
-/* "sse2", "avx2", "avx512", "neon" or "portable": the best that the CPU has, capped
- * by OPTSTEP_ISA in the environment at creation. "" for NULL. */
+/* "sse2", "avx2", "avx512", "neon" or "portable": the best kernels that were built and that
+ * the CPU runs, capped by OPTSTEP_ISA in the environment at creation. "" for NULL. */
 OPT_API const char *opt_isa(const opt_optimizer *opt);
 
 /* A parallel-for of the host's: it calls task(data, index) once for each index below
  * `tasks`, on any threads and in any order, and returns when all have returned. No task
- * waits for another, so it may run them one by one. It must not unwind through us. */
+ * waits for another, so it may run them one by one. It must not throw or longjmp. */
 typedef void (*opt_task)(void *data, size_t index);
 typedef void (*opt_parallel_for)(void *context, size_t tasks, opt_task task, void *data);
 
-/* Has every later pass of this handle run on `run` in place of OpenMP, with the same
- * bits, cut into at most `threads` tasks (1 to 1,024; the option `threads` may lower
+/* Runs this handle's parallel work on `run` in place of OpenMP, with the same bits. The
+ * work is cut into at most `threads` tasks (1 to 1,024; the option `threads` may lower
  * that). The handle keeps `run` and `context` until it is destroyed or given others.
- * A NULL `run` returns it to OpenMP. */
+ * A NULL `run` goes back to OpenMP. */
 OPT_API opt_status opt_set_parallel_for(opt_optimizer *opt, opt_parallel_for run, void *context,
                                         size_t threads, opt_error *error);
 
@@ -189,7 +188,7 @@ enum {
   OPT_F64 = 1,
   OPT_BF16 = 2,
   OPT_F16 = 3,
-  OPT_OPAQUE = 4 /* only in a layout: 8-bit state, as bytes that are the library's to read */
+  OPT_OPAQUE = 4 /* only in opt_state_info: 8-bit state, in the library's own encoding */
 };
 
 typedef int32_t opt_layout;
@@ -214,7 +213,7 @@ typedef struct opt_builder opt_builder;
 OPT_API opt_status opt_builder_create(opt_builder **out, opt_error *error);
 
 /* Adds a group: a rule with its own options and schedules. `name` is unique. A group
- * may stay empty, with nothing for its options to act on, but a model needs a tensor. */
+ * may stay empty, but a model needs at least one tensor. */
 OPT_API opt_status opt_builder_add_group(opt_builder *builder, const char *name, const char *rule,
                                          const opt_option *options, size_t option_count,
                                          opt_error *error);
@@ -226,9 +225,9 @@ OPT_API opt_status opt_builder_add_tensor(opt_builder *builder, const opt_tensor
 /* Adds the groups and tensors that a checkpoint describes, in its order, reading only
  * its header. Build, and then load the checkpoint, to resume a model whose shapes the
  * program does not know. The groups have their saved options, `state_bits` and
- * `master_weights` among them. A file from 1.0 does not record all of a description:
- * its tensors come back row-major and dense, with gradients of the parameters' type,
- * which is that of the state if no parameters were saved. */
+ * `master_weights` among them. A file of format 1 records less: its tensors come back
+ * row-major and dense, with parameters and gradients of the saved parameters' type or,
+ * if none were saved, OPT_F32 or OPT_F64 as the state shows. */
 OPT_API opt_status opt_builder_read_file(opt_builder *builder, const char *path, opt_error *error);
 OPT_API opt_status opt_builder_read_memory(opt_builder *builder, const void *data, size_t length,
                                            opt_error *error);
@@ -250,8 +249,8 @@ OPT_API void opt_builder_destroy(opt_builder *builder);
 OPT_API opt_status opt_find_tensor(const opt_optimizer *opt, const char *name, size_t *tensor,
                                    opt_error *error);
 
-/* opt_set and opt_get for the options of one group; with a NULL `group`, just those
- * two. Setting the option `frozen` freezes and thaws a group. */
+/* opt_set and opt_get for the options of one group. With a NULL `group` they are opt_set
+ * and opt_get. Setting the option `frozen` freezes and thaws a group. */
 OPT_API opt_status opt_group_set(opt_optimizer *opt, const char *group, const char *name,
                                  double value, opt_error *error);
 OPT_API opt_status opt_group_get(const opt_optimizer *opt, const char *group, const char *name,
@@ -282,15 +281,16 @@ typedef struct {
   size_t grad_count;
   opt_type param_type;
   opt_type grad_type;
-  /* Unless NULL, `grads` holds only these rows, numbered from 0, one after another.
-   * Other rows and their state stand still. Duplicates are summed in input order;
-   * rows that are sorted and distinct are the fastest. */
+  /* Unless `rows` is NULL, `grads` holds only these rows, one after another. They are
+   * numbered from 0. Other rows and their state stand still. Duplicates are summed in
+   * input order; rows that are sorted and distinct are the fastest. */
   const int64_t *rows;
   size_t row_count;
   /* Only with the option `external_state`: the arrays of opt_state_layout, in its order.
-   * `state` may be NULL for a tensor that stands still. One of a group's entries must
-   * have `group_state`, if the group has any, and all that have it must agree. A single
-   * entry for all tensors lists theirs, and their groups', one after another. */
+   * `state` may be NULL for a tensor that stands still; its average then does so too. If a
+   * group has state, at least one of its entries must give `group_state`, and all that do
+   * must give the same. A single entry for all tensors lists every tensor's arrays in
+   * `state`, and every group's in `group_state`. */
   const opt_state_buffer *state;
   size_t state_count;
   const opt_state_buffer *group_state;
@@ -308,15 +308,14 @@ OPT_API opt_status opt_step_tensors(opt_optimizer *opt, const opt_buffers *buffe
  * can borrow one tensor at a time:
  *
  *   opt_measure each gradient (`params` is not read). `grad_norm` is then the norm
- *     so far, and options may still be set. A handle that neither checks, clips by
- *     norm nor scales dynamically may leave this out.
+ *     so far, and options other than `frozen` may still be set. This may be left out
+ *     if `check_finite`, `clip_norm` and `dynamic_loss_scale` are all 0.
  *   opt_update each tensor, with the gradient that was measured; it is not checked
  *     again. A tensor that is not updated stands still.
  *   opt_finish, which advances the handle's step count.
  *
- * opt_discard abandons the step until the first update. `prodigy` needs its whole
- * group at once, so it is refused here for a group of several tensors, and
- * `lbfgs` is always refused. */
+ * Until the first update, opt_discard abandons the step. These calls are refused under
+ * `lbfgs`, and for a `prodigy` group of several tensors, unless the group is frozen. */
 OPT_API opt_status opt_measure(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
                                size_t struct_size, opt_error *error);
 OPT_API opt_status opt_update(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
@@ -328,8 +327,8 @@ OPT_API opt_status opt_finish(opt_optimizer *opt, opt_error *error);
  * A missing gradient counts as zero. The next step, whole or in parts, takes the
  * mean and clears it; that step's `grads` must be NULL. Needs the option `accumulate`.
  *
- * A piece is checked as a step's gradient is; if it is refused the mean stays. Under
- * dynamic loss scaling the call succeeds instead, and the batch's step is skipped. */
+ * Each micro-batch is checked as a step's gradient is; if it is refused the mean stays.
+ * Under dynamic loss scaling the call succeeds instead, and the batch's step is skipped. */
 OPT_API opt_status opt_accumulate(opt_optimizer *opt, const opt_buffers *buffers, size_t count,
                                   size_t struct_size, double weight, opt_error *error);
 
@@ -352,10 +351,10 @@ OPT_API opt_status opt_eval_tensor(const opt_optimizer *opt, size_t tensor, cons
 #define OPT_FOREVER UINT64_MAX
 
 /* A stretch of a schedule. `from` and `to` are factors, so 1 is the option's own
- * value. With k steps of the segment taken and x = k / steps, that is multiplied by:
+ * value. With k steps of the segment taken and x = k / steps, the option is multiplied by:
  *
  *   "constant"      from
- *   "warmup"        from + (to - from) (k + 1) / steps, so that no step is wasted
+ *   "warmup"        from + (to - from) (k + 1) / steps, so the first is not 0
  *   "linear"        from + (to - from) x
  *   "cosine"        to + (from - to) (1 + cos(pi x)) / 2
  *   "polynomial"    to + (from - to) (1 - x)^power
@@ -397,16 +396,16 @@ OPT_API opt_status opt_set_step(opt_optimizer *opt, uint64_t step, opt_error *er
 
 /* ---- State ----------------------------------------------------------------- */
 
-/* The name and element count of a piece of a tensor's state: "step" first, then
- * other single numbers, then arrays, under torch.optim's names where it has them.
- * `*name` is NULL past the last. A copy of the weights, such as "average" or
- * "master", is listed once a step or a write fills it. */
+/* The name and element count of a piece of the state of a tensor, or of its group: "step"
+ * first, then other single numbers, then arrays, under torch.optim's names where it has
+ * them. `*name` is NULL past the last. A copy of the weights, such as "average" or
+ * "master", is listed once a step or a write fills it, and "average_lag" unless it is 0. */
 OPT_API opt_status opt_state_at(const opt_optimizer *opt, size_t tensor, size_t index,
                                 const char **name, size_t *count, opt_error *error);
 
 /* Read and write all `n` elements of a piece of state as OPT_F32 or OPT_F64, however
- * it is stored. Use OPT_F64 for counts. Writing refuses NaN, Inf, a negative square
- * and a fractional count. */
+ * it is stored. Use OPT_F64 for counts. Writing refuses NaN, Inf, a negative second
+ * moment and a fractional count. */
 OPT_API opt_status opt_read_state(const opt_optimizer *opt, size_t tensor, const char *name,
                                   void *out, opt_type type, size_t n, opt_error *error);
 OPT_API opt_status opt_write_state(opt_optimizer *opt, size_t tensor, const char *name,
@@ -417,19 +416,21 @@ OPT_API opt_status opt_reset_tensor(opt_optimizer *opt, size_t tensor, opt_error
 
 /* Call after editing the parameters of a tensor, or of OPT_ALL_TENSORS. The average
  * and a rule's own copies start again from the parameters that the handle next sees.
- * Moments and step counts stay. Master weights follow an edited element by
- * themselves, and keep the low bits of the others. */
+ * Moments and step counts stay; `lbfgs` starts its group again. Master weights need no
+ * call: the next step takes up each element that was edited. */
 OPT_API opt_status opt_sync_params(opt_optimizer *opt, size_t tensor, opt_error *error);
 
 /* ---- State in the caller's memory ------------------------------------------ */
 
-/* A handle created with the option `external_state` holds no state, and so is cheap to
- * make. The caller allocates the arrays of opt_state_layout, has opt_init_state fill
- * them, and passes them in the opt_buffers of each call. They are all of the state, step
- * counts included: copied, or given to another handle of the same description, they go
- * on with the same bits, which are those of a handle that owns its state. The caller may
- * edit them between calls. What remains in the handle is saved by opt_save_memory with no
- * buffers, and restored by a load with OPT_LOAD_HANDLE_ONLY. */
+/* A handle created with the option `external_state` holds no state. The caller allocates
+ * the arrays that opt_state_layout describes, has opt_init_state fill them, and passes them
+ * in the opt_buffers of each call; opt_step, which has none, is refused. The results have
+ * the bits of a handle that owns its state.
+ *
+ * The arrays are all of the state, the tensors' step counts included. Between calls they may
+ * be edited, copied, or given to another handle of the same model. The handle still has its
+ * options, schedules, `step`, loss scale and notes: opt_save_memory with no buffers saves
+ * those, and they are restored by a load with OPT_LOAD_HANDLE_ONLY. */
 
 typedef int32_t opt_owner;
 enum { OPT_OF_TENSOR = 0, OPT_OF_GROUP = 1 };
@@ -445,7 +446,7 @@ typedef struct {
   uint32_t flags;   /* 0 or OPT_STATE_LIKE_PARAMS */
   size_t rank;
   size_t shape[9]; /* in the tensor's layout; an OPT_OPAQUE array is a vector of bytes */
-  size_t bytes;    /* there is no padding. Align it as its type is, and OPT_OPAQUE to 2 */
+  size_t bytes;    /* with no padding. Align the array for its type, or to 2 if OPT_OPAQUE */
 } opt_state_info;
 
 /* Describes the array at `index` of a tensor's state, or of its group's. The layout changes
@@ -454,14 +455,14 @@ OPT_API opt_status opt_state_layout(const opt_optimizer *opt, size_t tensor, opt
                                     size_t index, opt_state_info *info, size_t struct_size,
                                     opt_error *error);
 
-/* Gives the entry's `state` and `group_state`, whichever is not NULL, their first values. */
+/* Writes the initial values to `buffers->state` and `buffers->group_state`. One may be NULL. */
 OPT_API opt_status opt_init_state(const opt_optimizer *opt, size_t tensor,
                                   const opt_buffers *buffers, size_t struct_size, opt_error *error);
 
-/* For the functions that use state but take no opt_buffers: those that evaluate, list, read,
- * write, reset and sync, and opt_finish if an average must pass over tensors that stood still.
- * Lends the handle the state of one tensor, or of OPT_ALL_TENSORS, while `call` runs, and
- * returns what that returns. `call` may not step, save, load, change the model or destroy the
+/* Lends the handle the state of one tensor, or of OPT_ALL_TENSORS, runs `call`, and returns
+ * its status. Call from there the functions that use state but take no opt_buffers: those
+ * that evaluate, list, read, write, reset and sync, and opt_finish if the handle averages and
+ * a tensor stood still. `call` may not step, save, load, change the model or destroy the
  * handle. */
 typedef opt_status (*opt_callback)(opt_optimizer *opt, void *context, opt_error *error);
 OPT_API opt_status opt_with_state(opt_optimizer *opt, size_t tensor, const opt_buffers *buffers,
@@ -470,7 +471,7 @@ OPT_API opt_status opt_with_state(opt_optimizer *opt, size_t tensor, const opt_b
 
 /* ---- Changing the model ---------------------------------------------------- */
 
-/* These keep the state, counts, options, schedules and notes of all else, and copy no state.
+/* These leave the state of other tensors where it is, and keep options, schedules and notes.
  * They are refused during a step in parts, and on a handle that is sharded. */
 
 /* As the builder's functions. New tensors take the next numbers, and start from step 0. */
@@ -479,7 +480,7 @@ OPT_API opt_status opt_add_group(opt_optimizer *opt, const char *name, const cha
 OPT_API opt_status opt_add_tensors(opt_optimizer *opt, const opt_tensor *tensors, size_t count,
                                    size_t struct_size, opt_error *error);
 
-/* The tensors that remain, of which there must be one, are numbered again in their order. */
+/* At least one tensor must remain. Those that do are numbered again from 0, in their order. */
 OPT_API opt_status opt_remove_tensors(opt_optimizer *opt, const size_t *tensors, size_t count,
                                       opt_error *error);
 
@@ -489,10 +490,11 @@ OPT_API opt_status opt_remove_group(opt_optimizer *opt, const char *name, opt_er
 /* Gives a tensor `row_count` rows. Row i takes the state of the old row sources[i], or fresh
  * state if that is -1, so one call clones, splits, prunes and grows. Step counts stay.
  *
- * The caller arranges the parameters itself, first, and passes them as `after->params`: a
- * fresh row's copies of the weights, such as its average, start from them. With
+ * The caller first arranges the parameters itself, and passes the new ones as `after->params`:
+ * a fresh row's copies of the weights, such as its average, start from them. With
  * `external_state`, `before->state` is read and `after->state` is written; a handle built for
- * the new shape gives its layout. Either entry may be NULL if nothing is needed of it. */
+ * the new shape gives its layout. An entry that is not needed may be NULL. Refused while the
+ * tensor has an accumulated gradient. */
 OPT_API opt_status opt_remap_rows(opt_optimizer *opt, size_t tensor, const int64_t *sources,
                                   size_t row_count, const opt_buffers *before,
                                   const opt_buffers *after, size_t struct_size, opt_error *error);
@@ -520,8 +522,8 @@ OPT_API opt_status opt_save_file(const opt_optimizer *opt, const char *path,
                                  opt_error *error);
 
 /* The same bytes, to `out`; `*length` is how many. With a NULL `out` it only sets
- * `*length`. With `external_state` and a `count` of 0, it saves what remains in the
- * handle, and no state. */
+ * `*length`. With `external_state` and a `count` of 0, it saves the handle alone, without
+ * state; that is refused while a gradient is accumulated. */
 OPT_API opt_status opt_save_memory(const opt_optimizer *opt, void *out, size_t capacity,
                                    size_t *length, const opt_buffers *buffers, size_t count,
                                    size_t struct_size, opt_error *error);
@@ -530,21 +532,21 @@ enum {
   /* Take the tensors' state alone, and their parameters if asked for. The handle
    * keeps its options, schedules, step count and notes. */
   OPT_LOAD_STATE_ONLY = 1,
-  /* Take the tensors whose name, shape and rule match; there must be one. The rest
+  /* Take the tensors whose name, shape and rule match; at least one must. The rest
    * keep what state the loaded options still use. Without this flag, any difference
    * is an error. */
   OPT_LOAD_MATCHING = 2,
-  /* The opposite of OPT_LOAD_STATE_ONLY: take all else, and look at no tensor. */
+  /* Take the options, schedules, step count and notes alone, and no tensor's state. */
   OPT_LOAD_HANDLE_ONLY = 4
 };
 
 /* Restores state, counts, options, schedules and notes and, unless `count` is 0,
  * writes the saved parameters to `buffers`. The file's options replace the handle's,
- * `lr` included; it keeps only `threads`, `check_finite`, `state_bits`,
- * `master_weights`, `accumulate` and `external_state`. With the last, the state is
- * written to `buffers`, and must have their layout. `flags` is 0, or a sum of those above.
- * Everything is verified before anything changes. `loaded`, unless NULL, receives
- * the number of tensors taken. */
+ * `lr` included. The handle keeps only `threads`, `check_finite`, `accumulate`,
+ * `external_state`, `state_bits`, `master_weights`, `stack_dims` and `outputs_last`.
+ * With `external_state`, the state is written to the arrays in `buffers`. `flags` is 0,
+ * or those above or'ed together. Everything is verified before anything changes.
+ * `loaded`, unless NULL, receives the number of tensors taken. */
 OPT_API opt_status opt_load_file(opt_optimizer *opt, const char *path, uint32_t flags,
                                  const opt_buffers *buffers, size_t count, size_t struct_size,
                                  size_t *loaded, opt_error *error);

@@ -202,8 +202,7 @@ inline Buffers buffers(Array params, ConstArray grads) noexcept {
   return entry;
 }
 
-// With a gradient that holds only these rows or, under OPT_GRADS_FULL_SIZE, of which only they
-// count.
+// With sparse rows. `grads` holds only these rows, unless `flags` is OPT_GRADS_FULL_SIZE.
 inline Buffers buffers(Array params, ConstArray grads, Span<const std::int64_t> rows,
                        std::uint64_t flags = 0) noexcept {
   Buffers sparse = buffers(params, grads);
@@ -401,7 +400,7 @@ class Optimizer {
   void init_state(std::size_t tensor, const Buffers &memory) const {
     detail::call(opt_init_state, handle(), tensor, &memory, sizeof(Buffers));
   }
-  // Calls function() with the state lent. What that throws comes through.
+  // Calls function() with the state lent, and rethrows what it throws.
   template <class Function>
   void with_state(std::size_t tensor, List<Buffers> memory, Function function) {
     std::exception_ptr thrown;

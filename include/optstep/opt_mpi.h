@@ -30,10 +30,10 @@ extern "C" {
 #endif
 
 /* opt_builder_build for the ranks of `comm`, which must describe the same model.
- * Sparse rows are refused. `threads` may differ between ranks, and 0 becomes the
- * rank's part of the CPUs that it shares with others of `comm`. The handle has its
- * own copy of `comm`, which opt_destroy frees: call that on every rank, from a
- * thread that may use MPI. */
+ * Sparse rows and `lbfgs` are refused. `threads` may differ between ranks, and 0
+ * becomes the rank's part of the CPUs that it shares with others of `comm`. The
+ * handle has its own copy of `comm`, which opt_destroy frees: call that on every
+ * rank, from a thread that may use MPI. */
 OPT_API opt_status opt_mpi_build(const opt_builder *builder, MPI_Comm comm,
                                  const opt_option *options, size_t option_count,
                                  opt_optimizer **out, opt_error *error);
