@@ -1,6 +1,4 @@
 // The functions of opt.h that describe a model, and that change a live one.
-#include <algorithm>
-
 #include "boundary.hpp"
 #include "checkpoint/describe.hpp"
 #include "platform/file.hpp"

@@ -27,7 +27,7 @@ opt_status optstep_shard_build(const opt_builder *builder, std::unique_ptr<Ranks
   return guarded(error, [&] {
     const auto consensus = std::make_shared<Consensus>(std::move(ranks));
     const std::vector<Choice> chosen = consensus->attempt([&] {
-      required(out, "out") = nullptr;
+      cleared(out);
       required(builder, "builder");
       return choices(options, option_count);
     });

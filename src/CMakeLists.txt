@@ -44,7 +44,7 @@ add_library(optstep_core OBJECT
   checkpoint/describe.cpp
   checkpoint/fields.cpp
   checkpoint/manifest.cpp
-  checkpoint/manifest_parser.cpp
+  checkpoint/manifest_writer.cpp
   checkpoint/match.cpp
   checkpoint/migration.cpp
   checkpoint/rebuild.cpp

@@ -1,10 +1,10 @@
 #include "checkpoint/checkpoint.hpp"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 #include <vector>
 
+#include "checkpoint/manifest_writer.hpp"
 #include "checkpoint/snapshot.hpp"
 #include "checkpoint/staging.hpp"
 #include "platform/file.hpp"
@@ -17,52 +17,38 @@ bool saves_state(const Optimizer &optimizer, BufferList buffers) {
   return buffers.count != 0 || optimizer.settings()["external_state"] == 0;
 }
 
-class Saving {
- public:
-  Saving(const Optimizer &optimizer, BufferList buffers, bool has_state)
-      : loan_(optimizer, buffers, Use::params) {
-    optimizer.require_between_steps("save");
-    if (!has_state && optimizer.progress().accumulator.is_pending()) {
-      fail(Status::sequence,
-           "the handle cannot be saved alone in the middle of a batch; pass the state too");
-    }
-    snapshot_ = take_snapshot(optimizer, params_in(buffers, optimizer, true), has_state);
-    data_bytes_ = lay_out(snapshot_.manifest);
+// Good for as long as the state is lent.
+Snapshot snapshot_of(const Optimizer &optimizer, BufferList buffers, bool has_state) {
+  optimizer.require_between_steps("save");
+  if (!has_state && optimizer.progress().accumulator.is_pending()) {
+    fail(Status::sequence,
+         "the handle cannot be saved alone in the middle of a batch; pass the state too");
   }
+  return take_snapshot(optimizer, params_in(buffers, optimizer, true), has_state);
+}
 
-  void add_checksums(const Team &team) {
-    const Checksums checksums = hash_slices(snapshot_.manifest, snapshot_.slices, team);
-    for (std::size_t i = 0; i < checksums.size(); ++i)
-      snapshot_.manifest.arrays[i].checksum = checksums[i];
-  }
+void write(const Optimizer &optimizer, Snapshot &snapshot, const Sink &sink) {
+  snapshot.set_checksums(hash_slices(snapshot.arrays, snapshot.slices, optimizer.team()));
+  write_slices(snapshot.arrays, snapshot.slices, sink, write_manifest(optimizer, snapshot, sink));
+}
 
-  // Returns the length of the whole checkpoint.
-  std::size_t encode() {
-    header_ = encode_header(to_header(snapshot_.manifest));
-    return header_.size() + data_bytes_;
-  }
-
-  void write(const Sink &sink) const {
-    sink(0, std::as_bytes(std::span(header_)));
-    write_slices(snapshot_.manifest, snapshot_.slices, sink, header_.size());
-  }
-
- private:
-  Loan loan_;
-  Snapshot snapshot_;
-  std::uint64_t data_bytes_ = 0;
-  std::string header_;
-};
+std::size_t length_of(const Optimizer &optimizer, const Snapshot &snapshot) {
+  const std::uint64_t length = measure_manifest(optimizer, snapshot) + snapshot.data_bytes;
+  if (!std::in_range<std::size_t>(length))
+    fail(Status::memory, "the checkpoint is larger than the address space; save it to a file");
+  return length;
+}
 
 std::size_t load(Optimizer &optimizer, const Source &source, LoadMode mode, BufferList buffers) {
   optimizer.require_between_steps("load");
   const Loan loan(optimizer, buffers, Use::params);
   const std::vector<void *> params = params_in(buffers, optimizer, mode.takes_every_tensor());
-  ParsedHeader parsed = read_header(source);
-  const Manifest manifest = from_header(std::move(parsed.header));
+  Header header = read_header(source);
+  const std::uint64_t header_bytes = header.bytes;
+  const Manifest manifest = parse_manifest(std::move(header));
   Staging staging(optimizer, manifest, mode, params);
-  verify(manifest, read_slices(manifest, staging.slices(), source, parsed.bytes,
-                               optimizer.kernels(), optimizer.team()));
+  verify(manifest.arrays, read_slices(manifest.arrays, staging.slices(), source, header_bytes,
+                                      optimizer.kernels(), optimizer.team()));
   return staging.commit(optimizer);
 }
 
@@ -85,26 +71,26 @@ std::vector<void *> params_in(BufferList buffers, const Optimizer &optimizer, bo
 }
 
 void save_file(const Optimizer &optimizer, const char *path, BufferList buffers) {
-  Saving saving(optimizer, buffers, true);
+  const Loan loan(optimizer, buffers, Use::params);
+  Snapshot snapshot = snapshot_of(optimizer, buffers, true);
   Replacement file(path);
-  saving.add_checksums(optimizer.team());
-  saving.encode();
-  saving.write(file.sink());
+  write(optimizer, snapshot, file.sink());
   file.commit();
 }
 
 std::size_t measure(const Optimizer &optimizer, BufferList buffers) {
-  return Saving(optimizer, buffers, saves_state(optimizer, buffers)).encode();
+  const Loan loan(optimizer, buffers, Use::params);
+  return length_of(optimizer, snapshot_of(optimizer, buffers, saves_state(optimizer, buffers)));
 }
 
 std::size_t save_memory(const Optimizer &optimizer, std::span<std::byte> out, BufferList buffers) {
-  Saving saving(optimizer, buffers, saves_state(optimizer, buffers));
-  saving.add_checksums(optimizer.team());
-  const std::size_t length = saving.encode();
+  const Loan loan(optimizer, buffers, Use::params);
+  Snapshot snapshot = snapshot_of(optimizer, buffers, saves_state(optimizer, buffers));
+  const std::size_t length = length_of(optimizer, snapshot);
   if (length > out.size()) {
     fail(Status::argument, "the checkpoint has ", length, " bytes, but capacity is ", out.size());
   }
-  saving.write([out](std::uint64_t offset, std::span<const std::byte> bytes) {
+  write(optimizer, snapshot, [out](std::uint64_t offset, std::span<const std::byte> bytes) {
     std::ranges::copy(bytes, out.subspan(offset).begin());
   });
   return length;

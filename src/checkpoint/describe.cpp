@@ -29,7 +29,7 @@ Model with_manifest(Model model, const Manifest &manifest) {
 }  // namespace
 
 void add_described(Model &model, const Source &source) {
-  const Manifest manifest = from_header(read_header(source).header);
+  const Manifest manifest = parse_manifest(read_header(source));
   Model alone = blaming_the_file([&] { return with_manifest({}, manifest); });
   model = model.groups().empty() ? std::move(alone) : with_manifest(model, manifest);
 }

@@ -12,15 +12,6 @@ constexpr std::size_t kMaxFields = 64;
 
 }  // namespace
 
-std::string join(std::span<const std::size_t> numbers) {
-  std::string text;
-  for (const std::size_t number : numbers) {
-    if (!text.empty()) text += ',';
-    append(text, number);
-  }
-  return text;
-}
-
 std::string hexadecimal(std::uint64_t number) {
   std::array<char, 16> digits{};
   char *end = std::to_chars(digits.begin(), digits.end(), number, 16).ptr;
@@ -34,6 +25,7 @@ std::string_view take_until(char separator, std::string_view &text) {
 }
 
 Fields::Fields(std::string_view key, std::string_view text) : key_(key) {
+  fields_.reserve(kMaxFields);
   while (!text.empty()) {
     std::string_view value = take_until(' ', text);
     const std::string_view name = take_until('=', value);

@@ -17,7 +17,14 @@
 namespace optstep::checkpoint {
 
 // With commas between.
-std::string join(std::span<const std::size_t> numbers);
+std::string join(const auto &numbers) {
+  std::string text;
+  for (const auto number : numbers) {
+    if (!text.empty()) text += ',';
+    append(text, number);
+  }
+  return text;
+}
 
 // Always 16 digits, so that a header's length is known before its checksums are.
 std::string hexadecimal(std::uint64_t number);
@@ -31,6 +38,19 @@ void add_field(std::string &text, std::string_view name, const Value &value) {
 
 // Removes the text up to the first separator, and the separator, and returns that text.
 std::string_view take_until(char separator, std::string_view &text);
+
+// Nothing, unless all of the text is a number of this type.
+template <class T, class... Base>
+std::optional<T> from_text(std::string_view text, Base... base) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return from_decimal(text);
+  } else {
+    T value{};
+    const char *end = text.data() + text.size();
+    const auto result = std::from_chars(text.data(), end, value, base...);
+    return result.ec == std::errc() && result.ptr == end ? std::optional(value) : std::nullopt;
+  }
+}
 
 class Fields {
  public:
@@ -57,14 +77,7 @@ class Fields {
 
   template <class T, class... Base>
   [[nodiscard]] T parse(const Field &field, Base... base) const {
-    if constexpr (std::is_floating_point_v<T>) {
-      if (const auto value = from_decimal(field.second)) return *value;
-    } else {
-      T value{};
-      const char *end = field.second.data() + field.second.size();
-      const auto result = std::from_chars(field.second.data(), end, value, base...);
-      if (result.ec == std::errc() && result.ptr == end) return value;
-    }
+    if (const auto value = from_text<T>(field.second, base...)) return *value;
     fail_field(field.first, "is malformed");
   }
 

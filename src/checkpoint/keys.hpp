@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/hash.hpp"
 #include "checkpoint/manifest.hpp"
 
 namespace optstep::checkpoint {
@@ -30,11 +31,19 @@ inline constexpr std::string_view kBasesDtype = "U16";
 // By Format.
 inline constexpr std::array<std::string_view, 6> kDtypes{"F32", "F64", "BF16", "F16", "I8", "U8"};
 
-// What follows an array's name in its key.
-inline std::string key_ending(Owner owned_by, std::string_view owner) {
-  return concatenate(owned_by == Owner::group ? ".group/" : "/", owner);
+// `suffix` is kBasesSuffix for the array's bases.
+inline std::string key_of(const ArrayRecord &array, std::string_view suffix = "") {
+  return concatenate(array.name, suffix, array.owned_by == Owner::group ? ".group/" : "/",
+                     array.owner_name);
 }
 
-std::string checksum_of(const Header &header);
+// The header's checksum is a sum of these, since a tool that rewrites the file may reorder it.
+inline std::uint64_t checksum_term(std::string_view key, std::string_view value) {
+  return XXH3_64bits_withSeed(value.data(), value.size(), XXH3_64bits(key.data(), key.size()));
+}
+
+inline std::uint64_t checksum_term(const Entry &entry) {
+  return checksum_term(entry.key, concatenate(entry.dtype, " ", entry.shape));
+}
 
 }  // namespace optstep::checkpoint

@@ -22,23 +22,29 @@ namespace optstep::checkpoint {
 inline constexpr std::string_view kParamsName = "params";
 inline constexpr std::string_view kAccumulatedName = "accumulated";
 
+using Shape = std::vector<std::size_t>;
 using Numbers = std::vector<std::pair<std::string, double>>;
 
 std::optional<double> find_number(const Numbers &numbers, std::string_view name);
 
 struct ArrayRecord {
   std::string name;
-  std::size_t owner;  // a place among the tensors, or among the groups
+  std::size_t owner;            // a place among the tensors, or among the groups
+  std::string_view owner_name;  // points into the manifest, or the model that is being saved
+  Owner owned_by = Owner::tensor;
   Format format;
   std::size_t count;
-  std::optional<Shape> own_shape;  // to be written with; otherwise it has its tensor's
-  Owner owned_by = Owner::tensor;
   std::uint64_t offset = 0;  // from the end of the header
   std::uint64_t bases_offset = 0;
   std::uint64_t checksum = 0;
 
   [[nodiscard]] bool has_bases() const { return size_of(format) == 1; }
   [[nodiscard]] std::size_t bytes() const { return count * size_of(format); }
+  // For messages.
+  [[nodiscard]] std::string in_words() const {
+    return concatenate(Quoted{name}, owned_by == Owner::group ? " of group " : " of tensor ",
+                       Quoted{owner_name});
+  }
 };
 
 struct StateRecord {
@@ -79,18 +85,10 @@ struct Manifest {
   std::vector<GroupRecord> groups;
   std::vector<TensorRecord> tensors;
   std::vector<ArrayRecord> arrays;
-
-  // For messages.
-  [[nodiscard]] std::string owner_of(const ArrayRecord &array) const;
 };
-
-// Gives the arrays their offsets, and returns the bytes of data.
-std::uint64_t lay_out(Manifest &manifest);
-
-Header to_header(const Manifest &manifest);
 
 // Checks the version, the header's checksum and the structure. Whether the values suit a rule is
 // for whoever takes them.
-Manifest from_header(Header header);
+Manifest parse_manifest(Header header);
 
 }  // namespace optstep::checkpoint

@@ -29,16 +29,29 @@ template <class Item, class Record, class Difference>
 std::vector<const Record *> pair_up(std::string_view kind, std::span<const Item> items,
                                     const std::vector<Record> &records, bool is_matching,
                                     const Difference &difference) {
+  // Most often the two are in one order, and need no index.
+  std::size_t alike = 0;
+  while (alike < std::min(items.size(), records.size()) &&
+         name_of(items[alike]) == records[alike].name)
+    ++alike;
   std::map<std::string_view, const Record *> unpaired;
-  for (const Record &record : records) unpaired.emplace_hint(unpaired.end(), record.name, &record);
+  for (const Record &record : std::span(records).subspan(alike))
+    unpaired.emplace(record.name, &record);
+  const auto namesake = [&](std::size_t item) -> const Record * {
+    if (item < alike) return &records[item];
+    const auto found = unpaired.extract(name_of(items[item]));
+    return found ? found.mapped() : nullptr;
+  };
+
   std::vector<const Record *> pairs;
   pairs.reserve(items.size());
   for (const Item &item : items) {
-    const auto found = unpaired.extract(name_of(item));
-    const std::string why = found ? difference(item, *found.mapped()) : "is not in the checkpoint";
+    const Record *record = namesake(pairs.size());
+    const std::string why =
+        record != nullptr ? difference(item, *record) : "is not in the checkpoint";
     if (!why.empty() && !is_matching)
       fail(Status::mismatch, kind, " ", Quoted{name_of(item)}, " ", why);
-    pairs.push_back(why.empty() ? found.mapped() : nullptr);
+    pairs.push_back(why.empty() ? record : nullptr);
   }
   if (!unpaired.empty() && !is_matching) {
     fail(Status::mismatch, kind, " ", Quoted{unpaired.begin()->first},

@@ -1,4 +1,4 @@
-// GradStats a manifest of an earlier format as one of today's.
+// Reading a manifest of an earlier format as one of today's.
 #pragma once
 
 #include "checkpoint/manifest.hpp"

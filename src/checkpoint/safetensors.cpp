@@ -16,9 +16,10 @@ using Json = nlohmann::json;
 
 constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
 constexpr std::size_t kMaxArrayRank = Model::kMaxRank + 1;  // state may repeat a tensor's shape
+constexpr std::size_t kBufferBytes = std::size_t{256} << 10U;
 constexpr std::string_view kMetadata = "__metadata__";
 
-std::string quote(const std::string &text) { return Json(text).dump(); }
+std::string quote(std::string_view text) { return Json(text).dump(); }
 
 // Takes the one structure that a header may have, three levels deep, and stops at anything else.
 // A tree of the whole header would be many times its size, and allocates even to be destroyed.
@@ -30,7 +31,7 @@ class HeaderParser final : public Json::json_sax_t {
     if (place_ == Place::outside) return move_to(Place::top);
     if (place_ != Place::top) return false;
     if (key_ == kMetadata) return !std::exchange(has_metadata_, true) && move_to(Place::metadata);
-    header_.entries.push_back({.key = key_});
+    header_.entries.push_back({.key = keep(key_)});
     seen_.reset();
     return move_to(Place::entry);
   }
@@ -46,11 +47,11 @@ class HeaderParser final : public Json::json_sax_t {
 
   bool string(std::string &value) override {
     if (place_ == Place::metadata) {
-      header_.metadata.emplace_back(key_, value);
+      header_.metadata.emplace_back(keep(key_), keep(value));
       return true;
     }
     if (!begins_field(0, "dtype")) return false;
-    header_.entries.back().dtype = value;
+    header_.entries.back().dtype = keep(value);
     return true;
   }
 
@@ -67,9 +68,7 @@ class HeaderParser final : public Json::json_sax_t {
   bool end_array() override {
     Entry &entry = header_.entries.back();
     if (key_ == "shape") {
-      for (const std::uint64_t extent : list_) {
-        entry.shape.push_back(std::min<std::uint64_t>(extent, SIZE_MAX));
-      }
+      entry.shape = keep(join(list_));
     } else if (list_.size() == 2 && list_[0] <= list_[1]) {
       entry.begin = list_[0];
       entry.end = list_[1];
@@ -95,6 +94,13 @@ class HeaderParser final : public Json::json_sax_t {
  private:
   enum class Place { outside, top, metadata, entry, list };
 
+  // A string is never longer than its JSON, so it can overwrite the text that has been parsed.
+  std::string_view keep(std::string_view text) {
+    char *place = header_.strings.data() + std::exchange(kept_, kept_ + text.size());
+    std::ranges::copy(text, place);
+    return {place, text.size()};
+  }
+
   bool move_to(Place place) {
     place_ = place;
     return true;
@@ -107,6 +113,7 @@ class HeaderParser final : public Json::json_sax_t {
   }
 
   Header &header_;
+  std::size_t kept_ = 0;
   Place place_ = Place::outside;
   bool has_metadata_ = false;
   std::string key_;
@@ -135,59 +142,84 @@ std::uint64_t read_length(const Source &source) {
   return length;
 }
 
-void check_coverage(const ParsedHeader &parsed, const Source &source) {
+void check_coverage(const Header &header, const Source &source) {
   std::vector<std::pair<std::uint64_t, std::uint64_t>> extents;
-  extents.reserve(parsed.header.entries.size());
-  for (const Entry &entry : parsed.header.entries) extents.emplace_back(entry.begin, entry.end);
+  extents.reserve(header.entries.size());
+  for (const Entry &entry : header.entries) extents.emplace_back(entry.begin, entry.end);
   std::ranges::sort(extents);
   std::uint64_t covered = 0;
   for (const auto &[begin, end] : extents) {
     if (begin != covered) fail_damaged("its data has a gap or an overlap at offset ", covered);
     covered = end;
   }
-  const std::uint64_t present = source.size - parsed.bytes;
+  const std::uint64_t present = source.size - header.bytes;
   if (covered > present) fail_truncated(source, covered - present, " too few");
   if (covered < present) fail_damaged(present - covered, " bytes follow its data");
 }
 
 }  // namespace
 
-std::string encode_header(const Header &header) {
-  std::string text(kLengthBytes, '\0');
-  const auto add = [&](const auto &...parts) { (append(text, parts), ...); };
-  add("{\"", kMetadata, "\":{");
-  const char *comma = "";
-  for (const auto &[key, value] : header.metadata) {
-    add(std::exchange(comma, ","), quote(key), ":", quote(value));
-  }
-  add("}");
-  for (const Entry &entry : header.entries) {
-    add(",", quote(entry.key), R"(:{"dtype":")", entry.dtype, R"(","shape":[)", join(entry.shape),
-        R"(],"data_offsets":[)", entry.begin, ",", entry.end, "]}");
-  }
-  add("}");
-  text.resize(round_up(text.size(), kLengthBytes), ' ');
-  const std::uint64_t length = text.size() - kLengthBytes;
-  if (length > kMaxHeaderBytes) {
-    fail(Status::unsupported, "the names and notes need a header of ", length,
-         " bytes, and the limit is ", kMaxHeaderBytes);
-  }
-  std::memcpy(text.data(), &length, kLengthBytes);
-  return text;
-}
-
-ParsedHeader read_header(const Source &source) {
-  std::string text(read_length(source), '\0');
-  source.read(kLengthBytes, std::as_writable_bytes(std::span(text)));
+Header read_header(const Source &source) {
+  Header header{.strings = std::vector<char>(read_length(source))};
+  header.bytes = kLengthBytes + header.strings.size();
+  source.read(kLengthBytes, std::as_writable_bytes(std::span(header.strings)));
+  const std::string_view text(header.strings.data(), header.strings.size());
   // The parser would take it for the end.
   if (text.find('\0') != std::string::npos) fail_damaged("its header holds a zero byte");
-  ParsedHeader parsed{.bytes = kLengthBytes + text.size()};
-  HeaderParser parser(parsed.header);
+  HeaderParser parser(header);
   if (!Json::sax_parse(text, &parser)) {
     fail_damaged("its header departs from safetensors at ", Quoted{parser.last_key()});
   }
-  check_coverage(parsed, source);
-  return parsed;
+  check_coverage(header, source);
+  return header;
+}
+
+template <class... Parts>
+void HeaderWriter::write(const Parts &...parts) {
+  (append(buffer_, parts), ...);
+  if (buffer_.size() >= kBufferBytes) flush();
+}
+
+HeaderWriter::HeaderWriter(const Sink &sink) : sink_(sink), offset_(kLengthBytes) {
+  write("{\"", kMetadata, "\":{");
+}
+
+void HeaderWriter::add_metadata(std::string_view key, std::string_view value) {
+  write(std::exchange(comma_, ","), quote(key), ":", quote(value));
+}
+
+void HeaderWriter::add_plain_metadata(std::string_view key, std::string_view value) {
+  write(std::exchange(comma_, ","), quote(key), ":\"", value, "\"");
+}
+
+void HeaderWriter::add(const Entry &entry) {
+  end_metadata();
+  write(",", quote(entry.key), R"(:{"dtype":")", entry.dtype, R"(","shape":[)", entry.shape,
+        R"(],"data_offsets":[)", entry.begin, ",", entry.end, "]}");
+}
+
+std::uint64_t HeaderWriter::finish() {
+  end_metadata();
+  write("}");
+  while ((offset_ + buffer_.size()) % kLengthBytes != 0) buffer_ += ' ';
+  flush();
+  const std::uint64_t length = offset_ - kLengthBytes;
+  sink_(0, std::as_bytes(std::span(&length, 1)));
+  return offset_;
+}
+
+void HeaderWriter::end_metadata() {
+  if (std::exchange(is_in_metadata_, false)) write("}");
+}
+
+void HeaderWriter::flush() {
+  if (offset_ + buffer_.size() > kLengthBytes + kMaxHeaderBytes) {
+    fail(Status::unsupported, "the names and notes need a header above the limit of ",
+         kMaxHeaderBytes, " bytes");
+  }
+  sink_(offset_, std::as_bytes(std::span(buffer_)));
+  offset_ += buffer_.size();
+  buffer_.clear();
 }
 
 }  // namespace optstep::checkpoint

@@ -5,111 +5,78 @@
 namespace optstep::checkpoint {
 namespace {
 
-Numbers saved_options(OptionTable table, const OptionValues &values) {
-  Numbers options;
-  for (std::size_t i = 0; i < table.size(); ++i) {
-    if (table[i].saved != Saved::never) options.emplace_back(table[i].name, values[i]);
-  }
-  return options;
-}
-
-void add_array(Snapshot &snapshot, ArrayRecord record, const Array &memory, Slice slice) {
+void add_array(Snapshot &snapshot, ArrayRecord record, const Slot *slot, const Array &memory,
+               Slice slice) {
+  record.name = slot == nullptr ? kParamsName : slot->name;
   record.format = memory.format;
-  snapshot.slices.push_back({snapshot.manifest.arrays.size(), memory, slice.first, slice.count});
-  snapshot.manifest.arrays.push_back(std::move(record));
+  snapshot.slices.push_back({snapshot.arrays.size(), memory, slice.first, slice.count});
+  snapshot.slots.push_back(slot);
+  snapshot.arrays.push_back(std::move(record));
 }
 
-GroupRecord record_of(const Group &group) {
-  const OptionTable table = group.rule().options;
-  GroupRecord record{group.name(), group.rule().name, saved_options(table, group.values())};
-  for (std::size_t i = 0; i < table.size(); ++i) {
-    if (group.schedule(i)) record.schedules.emplace(table[i].name, group.schedule(i));
-    if (group.values()[i] == 0 && group.has_slots_that_need(table[i].name)) {
-      record.reserved.emplace_back(table[i].name);
+void add_groups(Snapshot &snapshot, const Optimizer &optimizer) {
+  for (std::size_t i = 0; i < optimizer.model().groups().size(); ++i) {
+    const Group &group = optimizer.model().groups()[i];
+    for (const StateEntry &entry : layout_of(group)) {
+      if (entry.is_number()) continue;
+      add_array(
+          snapshot,
+          {.owner = i, .owner_name = group.name(), .owned_by = Owner::group, .count = entry.count},
+          entry.slot, optimizer.store().group_state(i)[entry], {0, entry.count});
     }
   }
-  return record;
 }
 
-TensorRecord record_of(const TensorSpec &spec) {
-  return {spec.name,         spec.group,       spec.shape,           spec.is_column_major,
-          spec.param_format, spec.grad_format, spec.max_sparse_rows, spec.plan.matrices};
-}
-
-StateRecord add_group_state(Snapshot &snapshot, const Optimizer &optimizer, std::size_t index) {
-  const StateRef &state = optimizer.store().group_state(index);
-  StateRecord record{.first_array = snapshot.manifest.arrays.size()};
-  for (const StateEntry &entry : layout_of(optimizer.model().groups()[index])) {
-    if (entry.is_number()) {
-      record.numbers.emplace_back(entry.name, state.numbers[entry.index]);
-    } else {
-      add_array(snapshot,
-                {.name = entry.name,
-                 .owner = index,
-                 .count = entry.count,
-                 .own_shape = Shape{entry.count},
-                 .owned_by = Owner::group},
-                state[entry], {0, entry.count});
+void add_tensors(Snapshot &snapshot, const Optimizer &optimizer, std::span<void *const> params) {
+  Layout layout;
+  for (std::size_t i = 0; i < optimizer.model().tensors().size(); ++i) {
+    const TensorSpec &spec = optimizer.model().tensors()[i];
+    const Tensor &tensor = optimizer.store().tensors()[i];
+    const std::size_t first = tensor.storage.first;
+    if (!params.empty()) {
+      add_array(snapshot, {.owner = i, .owner_name = spec.name, .count = spec.size}, nullptr,
+                {Array{params[i], spec.param_format}.at(first), spec.param_format},
+                {first, tensor.size});
+    }
+    layout = optimizer.store().layout(optimizer.model(), i, std::move(layout));
+    for (const StateEntry &entry : layout) {
+      if (entry.is_number()) continue;
+      const bool holds_values = entry.index == kAccumulated
+                                    ? optimizer.progress().accumulator.has(i)
+                                    : tensor.state().is_filled(entry);
+      if (!holds_values) continue;
+      add_array(snapshot, {.owner = i, .owner_name = spec.name, .count = entry.whole_count},
+                entry.slot, tensor.state()[entry], {first, entry.count});
     }
   }
-  record.end_array = snapshot.manifest.arrays.size();
-  return record;
 }
 
-StateRecord add_tensor_state(Snapshot &snapshot, const Optimizer &optimizer, std::size_t index,
-                             std::span<void *const> params) {
-  const TensorSpec &spec = optimizer.model().tensors()[index];
-  const Tensor &tensor = optimizer.store().tensors()[index];
-  const StateRef &state = tensor.state();
-  const std::size_t first = tensor.storage.first;
-  StateRecord record{.first_array = snapshot.manifest.arrays.size()};
-  if (!params.empty()) {
-    add_array(snapshot, {.name = std::string(kParamsName), .owner = index, .count = spec.size},
-              {Array{params[index], spec.param_format}.at(first), spec.param_format},
-              {first, tensor.size});
-  }
-  for (const StateEntry &entry : optimizer.store().layout(optimizer.model(), index)) {
-    if (entry.is_number()) {
-      if (!entry.is_internal()) record.numbers.emplace_back(entry.name, state.numbers[entry.index]);
-    } else if (entry.index == kAccumulated ? optimizer.progress().accumulator.has(index)
-                                           : state.is_filled(entry)) {
-      ArrayRecord array{.name = entry.name, .owner = index, .count = entry.whole_count};
-      if (!entry.slot->is_streamed())
-        array.own_shape = shape_of(*entry.slot, spec, optimizer.model().group_of(index));
-      add_array(snapshot, std::move(array), state[entry], {first, entry.count});
+// Gives the arrays their offsets, and returns the bytes of data.
+std::uint64_t lay_out(std::span<ArrayRecord> arrays) {
+  std::uint64_t next = 0;
+  // Widest first, so that every array is aligned and there are no gaps.
+  for (const std::size_t width : {8, 4, 2, 1}) {
+    for (ArrayRecord &array : arrays) {
+      if (size_of(array.format) == width) array.offset = std::exchange(next, next + array.bytes());
+    }
+    if (width != sizeof(std::uint16_t)) continue;
+    for (ArrayRecord &array : arrays) {
+      if (array.has_bases())
+        array.bases_offset = std::exchange(next, next + bases_bytes(array.count));
     }
   }
-  record.end_array = snapshot.manifest.arrays.size();
-  return record;
+  return next;
 }
 
 }  // namespace
 
 Snapshot take_snapshot(const Optimizer &optimizer, std::span<void *const> params, bool has_state) {
-  if (has_state) optimizer.require_state(kAllTensors);
-  Snapshot snapshot{{.options = saved_options(Settings::options, optimizer.settings().values()),
-                     .averages = optimizer.settings().averages(),
-                     .progress = optimizer.progress(),
-                     .notes = optimizer.notes()}};
-  Manifest &manifest = snapshot.manifest;
-  const Model &model = optimizer.model();
-  manifest.tensors.reserve(model.tensors().size());
-  for (const Group &group : model.groups()) manifest.groups.push_back(record_of(group));
-  for (const TensorSpec &spec : model.tensors()) manifest.tensors.push_back(record_of(spec));
-  manifest.has_state = has_state;
+  Snapshot snapshot{.has_state = has_state};
   if (!has_state) return snapshot;
-  for (std::size_t i = 0; i < model.groups().size(); ++i)
-    manifest.groups[i].state = add_group_state(snapshot, optimizer, i);
-  for (std::size_t i = 0; i < model.tensors().size(); ++i) {
-    manifest.tensors[i].state = add_tensor_state(snapshot, optimizer, i, params);
-    const Accumulator &accumulator = optimizer.progress().accumulator;
-    if (const RowSet *rows = accumulator.rows_of(i, optimizer.store().tensors()[i]);
-        rows != nullptr && accumulator.has(i)) {
-      rows->for_each([&, &list = manifest.tensors[i].accumulated_rows.emplace()](std::size_t row) {
-        list.push_back(row);
-      });
-    }
-  }
+  optimizer.require_state(kAllTensors);
+  add_groups(snapshot, optimizer);
+  add_tensors(snapshot, optimizer, params);
+  snapshot.data_bytes = lay_out(snapshot.arrays);
   return snapshot;
 }
 

@@ -166,8 +166,7 @@ void Staging::deliver_state(const Optimizer &handle, const Model &model, const S
 void Staging::direct(std::size_t array, const Array &memory, Slice slice, std::size_t whole_count) {
   const ArrayRecord &record = manifest_.arrays[array];
   if (record.count != whole_count) {
-    fail_damaged(record.name, " of ", manifest_.owner_of(record), " has ", record.count,
-                 " elements, not ", whole_count);
+    fail_damaged(record.in_words(), " has ", record.count, " elements, not ", whole_count);
   }
   slices_[array] = {array, memory, slice.first, slice.count};
 }

@@ -19,7 +19,7 @@ static_assert(kChunk == 4096 && kBlock == 256, "the format fixes both");
 
 // So much is moved at a time: enough to hide a system call, and still in L2 when it is hashed.
 constexpr std::size_t kPieceBytes = std::size_t{256} << 10U;
-// Transfers below this size go through a buffer, to slice a system call with their neighbours.
+// Transfers below this size go through a buffer, to share a system call with their neighbours.
 constexpr std::size_t kDirectBytes = std::size_t{32} << 10U;
 
 Array advanced(const Array &array, std::size_t elements) {
@@ -49,11 +49,11 @@ struct Piece {
 };
 
 // In the order of the file.
-std::vector<Piece> cut_into_pieces(const Manifest &manifest, std::span<const ArraySlice> slices) {
+std::vector<Piece> cut_into_pieces(ArrayRecords arrays, std::span<const ArraySlice> slices) {
   std::vector<Piece> pieces;
   pieces.reserve(slices.size());
   for (const ArraySlice &slice : slices) {
-    const ArrayRecord &array = manifest.arrays[slice.array];
+    const ArrayRecord &array = arrays[slice.array];
     const std::size_t width = size_of(array.format);
     for (std::size_t done = 0; done < slice.count; done += kPieceBytes / width) {
       pieces.push_back({{slice.array, advanced(slice.memory, done), slice.begin + done,
@@ -67,9 +67,9 @@ std::vector<Piece> cut_into_pieces(const Manifest &manifest, std::span<const Arr
 
 // Gives each thread a stretch of the pieces, for `work` to set their checksums. `work` may throw.
 template <class Work>
-Checksums share_pieces(const Manifest &manifest, std::span<const ArraySlice> slices,
-                       const Team &team, const Work &work) {
-  std::vector<Piece> pieces = cut_into_pieces(manifest, slices);
+Checksums share_pieces(ArrayRecords arrays, std::span<const ArraySlice> slices, const Team &team,
+                       const Work &work) {
+  std::vector<Piece> pieces = cut_into_pieces(arrays, slices);
   std::size_t total = 0;
   for (Piece &piece : pieces) piece.work_before = std::exchange(total, total + piece.slice.count);
   std::mutex mutex;
@@ -84,7 +84,7 @@ Checksums share_pieces(const Manifest &manifest, std::span<const ArraySlice> sli
     }
   });
   if (failure) std::rethrow_exception(failure);
-  Checksums checksums(manifest.arrays.size());
+  Checksums checksums(arrays.size());
   for (const Piece &piece : pieces) checksums[piece.slice.array] += piece.checksum;
   return checksums;
 }
@@ -121,7 +121,7 @@ class BufferedReader {
   void read(std::uint64_t offset, void *out, std::size_t size) {
     const bool is_buffered = offset >= offset_ && offset + size <= offset_ + buffer_.size();
     if (!is_buffered) {
-      // GradStats ahead pays only while reads follow each other.
+      // Reading ahead pays only while reads follow each other.
       if (size >= kDirectBytes || offset != next_) {
         next_ = offset + size;
         return source_.read(offset, {static_cast<std::byte *>(out), size});
@@ -159,24 +159,19 @@ class ConversionBuffer {
   std::array<std::uint16_t, kPieceBytes / kBlock> bases_{};
 };
 
-std::string name_of(const Manifest &manifest, const ArrayRecord &array) {
-  return concatenate(Quoted{array.name}, " of ", manifest.owner_of(array));
-}
-
 }  // namespace
 
-Checksums hash_slices(const Manifest &manifest, std::span<const ArraySlice> slices,
-                      const Team &team) {
-  return share_pieces(manifest, slices, team, [](std::span<Piece> pieces) {
+Checksums hash_slices(ArrayRecords arrays, std::span<const ArraySlice> slices, const Team &team) {
+  return share_pieces(arrays, slices, team, [](std::span<Piece> pieces) {
     for (Piece &piece : pieces) piece.checksum = hash(piece.slice, piece.slice.memory);
   });
 }
 
-void write_slices(const Manifest &manifest, std::span<const ArraySlice> slices, const Sink &sink,
+void write_slices(ArrayRecords arrays, std::span<const ArraySlice> slices, const Sink &sink,
                   std::uint64_t header_bytes) {
   std::vector<std::tuple<std::uint64_t, const void *, std::size_t>> parts;
   for (const auto &[index, memory, begin, count] : slices) {
-    const ArrayRecord &array = manifest.arrays[index];
+    const ArrayRecord &array = arrays[index];
     const std::size_t width = size_of(array.format);
     if (count == 0) continue;
     parts.emplace_back(array.offset + begin * width, memory.data, count * width);
@@ -189,16 +184,15 @@ void write_slices(const Manifest &manifest, std::span<const ArraySlice> slices, 
   writer.flush();
 }
 
-Checksums read_slices(const Manifest &manifest, std::span<const ArraySlice> slices,
-                      const Source &source, std::uint64_t header_bytes, const Kernels &kernels,
-                      const Team &team) {
-  return share_pieces(manifest, slices, team, [&](std::span<Piece> pieces) {
+Checksums read_slices(ArrayRecords arrays, std::span<const ArraySlice> slices, const Source &source,
+                      std::uint64_t header_bytes, const Kernels &kernels, const Team &team) {
+  return share_pieces(arrays, slices, team, [&](std::span<Piece> pieces) {
     BufferedReader elements(source);
     BufferedReader bases(source);
     ConversionBuffer conversion;
     for (Piece &piece : pieces) {
       const auto &[index, memory, begin, count] = piece.slice;
-      const ArrayRecord &array = manifest.arrays[index];
+      const ArrayRecord &array = arrays[index];
       const bool is_direct = memory.data != nullptr && memory.format == array.format;
       const Array stored = is_direct ? memory : conversion.as(array.format);
       elements.read(header_bytes + piece.offset, stored.data, count * size_of(array.format));
@@ -209,18 +203,17 @@ Checksums read_slices(const Manifest &manifest, std::span<const ArraySlice> slic
       piece.checksum = hash(piece.slice, stored);
       if (is_direct || memory.data == nullptr) continue;
       if (array.format == Format::f64 && conversion.overflows_float(count)) {
-        fail(Status::mismatch, name_of(manifest, array), " is too large for float state");
+        fail(Status::mismatch, array.in_words(), " is too large for float state");
       }
       convert(kernels, stored, memory, 0, count);
     }
   });
 }
 
-void verify(const Manifest &manifest, const Checksums &checksums) {
+void verify(ArrayRecords arrays, const Checksums &checksums) {
   for (std::size_t i = 0; i < checksums.size(); ++i) {
-    const ArrayRecord &array = manifest.arrays[i];
-    if (checksums[i] != array.checksum)
-      fail_damaged(name_of(manifest, array), " fails its checksum");
+    const ArrayRecord &array = arrays[i];
+    if (checksums[i] != array.checksum) fail_damaged(array.in_words(), " fails its checksum");
   }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.hpp"
+#include "checkpoint/manifest_writer.hpp"
 #include "checkpoint/snapshot.hpp"
 #include "checkpoint/staging.hpp"
 #include "platform/file.hpp"
@@ -23,16 +24,16 @@ using Slices = std::vector<checkpoint::ArraySlice>;
 // Each element must be hashed by exactly one rank, but two kinds of array are whole on every rank.
 // One that no rank wants is split among them to be verified. The per-row state of a tensor without
 // elements is left to rank 0.
-Slices disjoint(std::span<const checkpoint::ArraySlice> given, const Manifest &manifest,
-                const Ranks &ranks) {
+Slices disjoint(std::span<const checkpoint::ArraySlice> given, checkpoint::ArrayRecords arrays,
+                const Model &model, const Ranks &ranks) {
   Slices slices(given.begin(), given.end());
   for (auto &[array, memory, begin, count] : slices) {
-    const checkpoint::Shape &shape = manifest.tensors[manifest.arrays[array].owner].shape;
     if (memory.data == nullptr) {
       const std::size_t each = round_up(divide_up(count, ranks.size()), kChunk);
       begin = std::min(count, each * ranks.rank());
       count = std::min(each, count - begin);
-    } else if (ranks.rank() != 0 && std::ranges::count(shape, 0) != 0) {
+    } else if (ranks.rank() != 0 && count != 0 &&
+               model.tensors()[model.find_tensor(arrays[array].owner_name)].size == 0) {
       count = 0;
     }
   }
@@ -47,21 +48,29 @@ void add_up(Consensus &consensus, Checksums &checksums) {
   for (std::size_t i = 0; i < all.size(); ++i) checksums[i % checksums.size()] += all[i];
 }
 
-// Whether the file holds what this rank wrote. Only rank 0 has a header.
-bool reads_back(const std::string &path, const std::string &header, std::uint64_t header_bytes,
-                const Manifest &manifest, Slices slices, const Checksums &checksums,
-                const Optimizer &optimizer) {
+// Whether the file holds what this rank wrote. Only rank 0 wrote the header.
+bool reads_back(const std::string &path, const Optimizer &optimizer,
+                const checkpoint::Snapshot &snapshot, bool wrote_header, std::uint64_t header_bytes,
+                const Checksums &checksums) {
   const InputFile file(path);
   file.drop_stale_cache();
-  std::string stored(header.size(), '\0');
-  file.source().read(0, std::as_writable_bytes(std::span(stored)));
-  for (auto &share : slices) share.memory = {};
-  return stored == header && checksums == read_slices(manifest, slices, file.source(), header_bytes,
-                                                      optimizer.kernels(), optimizer.team());
+  bool is_same = true;
+  if (wrote_header) {
+    write_manifest(optimizer, snapshot, [&](std::uint64_t offset, std::span<const std::byte> own) {
+      std::vector<std::byte> stored(own.size());
+      file.source().read(offset, stored);
+      is_same = is_same && std::ranges::equal(stored, own);
+    });
+  }
+  Slices slices = snapshot.slices;
+  for (auto &slice : slices) slice.memory = {};
+  return is_same && checksums == read_slices(snapshot.arrays, slices, file.source(), header_bytes,
+                                             optimizer.kernels(), optimizer.team());
 }
 
-Argument whether_given(BufferList buffers) {
-  return {"buffers", buffers.count == 0 ? "empty" : "given"};
+// Entries may be there for their state alone, so their count does not tell.
+Argument whether_given(const std::vector<void *> &params) {
+  return {"params", params.empty() ? "left out" : "given"};
 }
 
 }  // namespace
@@ -69,48 +78,46 @@ Argument whether_given(BufferList buffers) {
 void save_shards(const Optimizer &optimizer, const char *path, BufferList buffers) {
   Consensus &consensus = Shard::of(optimizer).consensus();
   const bool leads = consensus.ranks().rank() == 0;
-  require_same_call(consensus, optimizer, "save", {{"path", path}, whether_given(buffers)});
-
   std::optional<Loan> loan;
-  Manifest manifest;
-  Slices slices;
+  const std::vector<void *> params = consensus.attempt([&] {
+    loan.emplace(optimizer, buffers, Use::params);
+    return checkpoint::params_in(buffers, optimizer, true);
+  });
+  require_same_call(consensus, optimizer, "save", {{"path", path}, whether_given(params)});
+
+  checkpoint::Snapshot snapshot;
   Checksums own_checksums;
   Checksums checksums;
   consensus.attempt([&] {
-    loan.emplace(optimizer, buffers, Use::params);
-    auto snapshot =
-        checkpoint::take_snapshot(optimizer, checkpoint::params_in(buffers, optimizer, true));
-    manifest = std::move(snapshot.manifest);
-    lay_out(manifest);
-    slices = disjoint(snapshot.slices, manifest, consensus.ranks());
-    checksums = own_checksums = hash_slices(manifest, slices, optimizer.team());
+    snapshot = checkpoint::take_snapshot(optimizer, params, true);
+    snapshot.slices =
+        disjoint(snapshot.slices, snapshot.arrays, optimizer.model(), consensus.ranks());
+    checksums = own_checksums = hash_slices(snapshot.arrays, snapshot.slices, optimizer.team());
   });
   add_up(consensus, checksums);
+  snapshot.set_checksums(checksums);
 
   std::optional<Replacement> file;
-  std::string header;
+  std::uint64_t header_bytes = 0;
   std::string temporary_path;
   consensus.together([&] {
     if (!leads) return;
-    for (std::size_t i = 0; i < checksums.size(); ++i) manifest.arrays[i].checksum = checksums[i];
-    header = encode_header(to_header(manifest));
+    header_bytes = measure_manifest(optimizer, snapshot);
     file.emplace(path, Replacement::Naming::early);
     temporary_path = file->temporary_path();
   });
   temporary_path = consensus.announce(std::move(temporary_path));
-  std::uint64_t header_bytes = header.size();
   consensus.ranks().broadcast(&header_bytes, sizeof header_bytes, 0);
 
   consensus.together([&] {
     contribute(temporary_path, [&](const Sink &sink) {
-      sink(0, std::as_bytes(std::span(header)));
-      write_slices(manifest, slices, sink, header_bytes);
+      if (leads) write_manifest(optimizer, snapshot, sink);
+      write_slices(snapshot.arrays, snapshot.slices, sink, header_bytes);
     });
   });
   // Only now is every share on the disk. One machine's write may have undone another's.
   consensus.together([&] {
-    if (!reads_back(temporary_path, header, header_bytes, manifest, slices, own_checksums,
-                    optimizer)) {
+    if (!reads_back(temporary_path, optimizer, snapshot, leads, header_bytes, own_checksums)) {
       fail(Status::io, "cannot write ", Quoted{path},
            ": the file system did not keep what the ranks wrote side by side");
     }
@@ -124,28 +131,33 @@ std::size_t load_shards(Optimizer &optimizer, const char *path, checkpoint::Load
                         BufferList buffers) {
   Shard &shard = Shard::of(optimizer);
   Consensus &consensus = shard.consensus();
+  std::optional<Loan> loan;
+  const std::vector<void *> params = consensus.attempt([&] {
+    loan.emplace(optimizer, buffers, Use::params);
+    return checkpoint::params_in(buffers, optimizer, mode.takes_every_tensor());
+  });
   require_same_call(consensus, optimizer, "load",
                     {{"OPT_LOAD_STATE_ONLY", mode.is_state_only ? "set" : "clear"},
                      {"OPT_LOAD_MATCHING", mode.is_matching ? "set" : "clear"},
                      {"OPT_LOAD_HANDLE_ONLY", mode.is_handle_only ? "set" : "clear"},
-                     whether_given(buffers)});
+                     whether_given(params)});
 
-  std::optional<Loan> loan;
   Manifest manifest;
   std::optional<checkpoint::Staging> staging;
   Checksums checksums;
   std::vector<Payload> loaded;
   const std::size_t identity = consensus.attempt([&] {
-    loan.emplace(optimizer, buffers, Use::params);
-    const std::vector<void *> params =
-        checkpoint::params_in(buffers, optimizer, mode.takes_every_tensor());
     const InputFile file(path);
-    checkpoint::ParsedHeader parsed = checkpoint::read_header(file.source());
-    const std::size_t hash = std::hash<std::string>()(encode_header(parsed.header));
-    manifest = from_header(std::move(parsed.header));
+    checkpoint::Header header = checkpoint::read_header(file.source());
+    const std::uint64_t header_bytes = header.bytes;
+    const std::size_t hash =
+        std::hash<std::string_view>()({header.strings.data(), header.strings.size()});
+    manifest = parse_manifest(std::move(header));
     staging.emplace(optimizer, manifest, mode, params);
-    checksums = read_slices(manifest, disjoint(staging->slices(), manifest, consensus.ranks()),
-                            file.source(), parsed.bytes, optimizer.kernels(), optimizer.team());
+    const Slices slices =
+        disjoint(staging->slices(), manifest.arrays, optimizer.model(), consensus.ranks());
+    checksums = read_slices(manifest.arrays, slices, file.source(), header_bytes,
+                            optimizer.kernels(), optimizer.team());
     for (std::size_t i = 0; i < params.size(); ++i) {
       loaded.push_back(
           {staging->takes(i), {params[i], optimizer.model().tensors()[i].param_format}});
@@ -154,7 +166,7 @@ std::size_t load_shards(Optimizer &optimizer, const char *path, checkpoint::Load
   });
   if (!consensus.vote(identity)) fail(Status::mismatch, "the ranks opened different checkpoints");
   add_up(consensus, checksums);
-  verify(manifest, checksums);
+  verify(manifest.arrays, checksums);
 
   const std::size_t taken = staging->commit(optimizer);
   if (!loaded.empty()) shard.exchange().gather(loaded);

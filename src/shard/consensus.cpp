@@ -30,7 +30,8 @@ void Consensus::vote_failure() {
 
 void Consensus::cast(const Vote &own, std::string_view message) {
   ranks_->all_gather(&own, votes_.data(), sizeof own);
-  const auto failed = std::ranges::find_if(votes_, [](const Vote &b) { return b.status != 0; });
+  const auto failed =
+      std::ranges::find_if(votes_, [](const Vote &vote) { return vote.status != 0; });
   if (failed == votes_.end()) return;
   const std::size_t rank = failed - votes_.begin();
   std::array<char, 256> text{};

@@ -107,6 +107,7 @@ void describe_counts(const Optimizer &optimizer, Fact &fact) {
     const Quoted name{model.tensors()[i].name};
     fact(state.numbers[kStep], "step of tensor ", name);
     fact(state.numbers[kAverageCount], "average_count of tensor ", name);
+    fact(state.numbers[kAverageLag], "average_lag of tensor ", name);
     fact(state.unfilled(), "the mask of weight copies to be taken of tensor ", name);
     rule_numbers(model.group_of(i).rule(), state, " of tensor ", name);
   }

@@ -61,8 +61,8 @@ class Shard final : public Collective {
   std::vector<Payload> grads_;
   std::vector<Payload> params_;
   std::vector<Buffers> buffers_;
-  std::vector<std::uint64_t>
-      offer_;  // this rank's weight, then a bit for each gradient that it has
+  // This rank's weight, then a bit for each gradient that it has; and those of all ranks.
+  std::vector<std::uint64_t> offer_;
   std::vector<std::uint64_t> offers_;
   std::vector<double> weights_;
   std::vector<GradStats> stats_;

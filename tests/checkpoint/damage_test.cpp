@@ -89,6 +89,22 @@ TEST_F(Damage, OtherFilesAreToldApart) {
   }
 }
 
+TEST_F(Damage, AKeyThatIsGivenTwiceIsRefused) {
+  // The checksum is a sum, so that of two equal items follows from those of files with and without.
+  const auto checksum = [](Document &document) {
+    return std::stoull(document.seal().metadata.at("optstep.checksum"), nullptr, 16);
+  };
+  Document document(good_);
+  const uint64_t without = checksum(document);
+  document.metadata["optstep.note/a"] = "twin";
+  const uint64_t with = checksum(document);
+  document.metadata["optstep.note/b"] = "twin";
+  document.metadata["optstep.checksum"] = hexadecimal(2 * with - without);
+  std::string bytes = document.bytes();
+  bytes.replace(bytes.find("note/b"), 6, "note/a");
+  EXPECT_THAT(load(bytes), fails(OPT_ERR_CORRUPT, "'optstep.note/a' is given twice"));
+}
+
 TEST_F(Damage, ForgedValuesAreCheckedAsASettersAre) {
   struct Case {
     std::string key;

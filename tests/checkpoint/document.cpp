@@ -32,13 +32,13 @@ size_t width_of(const std::string &dtype) {
   return dtype.ends_with("64") ? 8 : dtype.ends_with("32") ? 4 : dtype.ends_with("16") ? 2 : 1;
 }
 
+}  // namespace
+
 std::string hexadecimal(uint64_t number) {
   std::ostringstream text;
   text << std::hex << std::setfill('0') << std::setw(16) << number;
   return text.str();
 }
-
-}  // namespace
 
 Document::Document(const std::string &bytes) {
   uint64_t length = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -29,6 +30,9 @@ struct Document {
   std::map<std::string, std::string> metadata;
   std::map<std::string, Entry> entries;
 };
+
+// As checksums are written.
+std::string hexadecimal(uint64_t number);
 
 // A file of this header and no data.
 std::string with_length(const std::string &header);

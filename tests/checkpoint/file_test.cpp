@@ -89,6 +89,21 @@ TEST_F(File, HoldsTheBytesOfASaveToMemory) {
   EXPECT_THAT(listing(), UnorderedElementsAre(path_));
 }
 
+TEST_F(File, HoldsAHeaderThatIsWrittenInParts) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(400);
+  for (int i = 0; i < 400; ++i) tensors.push_back({std::to_string(i) + std::string(500, '"'), {2}});
+  const Model model = model_of("adam", {}, {}, tensors);
+  Trainer run(model);
+  const std::string bytes = run.train(1).save();
+  ASSERT_GT(bytes.size(), 1'000'000);
+  ASSERT_OK(run.save_file(path_));
+  EXPECT_TRUE(contents() == bytes);
+  Trainer other(model);
+  ASSERT_OK(other.load_file(path_));
+  EXPECT_TRUE(other.save() == bytes);
+}
+
 TEST_F(File, TheShortFormLeavesParametersOut) {
   ASSERT_OK(call(opt_save, run_.raw(), path_.c_str()));
   EXPECT_TRUE(contents() == run_.save(Params::without));

@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
+#include "api/lent.hpp"
 #include "mpi/world.hpp"
 
 namespace {
@@ -189,10 +191,44 @@ TEST_F(Checkpoint, ABadFileChangesNothingOnAnyRank) {
   if (ranks() > 1) {
     EXPECT_OK(ShardedTraining(adam, {}, is_last() ? 2 : 3).save(own_path));
     EXPECT_THAT(run.load(own_path), fails(OPT_ERR_MISMATCH, "different checkpoints"));
-    EXPECT_THAT(run.load(own_path, 0, is_last()), fails(OPT_ERR_MISMATCH, "buffers is given"));
+    EXPECT_THAT(run.load(own_path, 0, is_last()), fails(OPT_ERR_MISMATCH, "params is given"));
     EXPECT_THAT(run.save(own_path), fails(OPT_ERR_MISMATCH, "path is"));
   }
   run.expect_share_of(ShardedTraining(adam, {}, 1));
+}
+
+TEST_F(Checkpoint, RanksThatKeepTheirStateMustAgreeOnItAndOnTheParameters) {
+  if (ranks() == 1) GTEST_SKIP() << "needs two ranks";
+  const Model model = one_tensor("adam", 20'000);
+  Handle handle(with_external_state(model), in_pieces());
+  Arrays params = params_of(model);
+  StateArrays state(handle.raw(), 0, OPT_OF_TENSOR);
+  StateArrays group(handle.raw(), 0, OPT_OF_GROUP);
+  opt_buffers entry = buffers_of(params, {})[0];
+  lend(state, group, entry);
+  EXPECT_OK(call(opt_init_state, handle.raw(), 0, &entry, sizeof entry));
+  const auto save = [&] {
+    return call(opt_mpi_save, handle.raw(), path.c_str(), &entry, 1, sizeof entry);
+  };
+  EXPECT_OK(save());
+
+  if (is_last()) entry.params = nullptr;
+  EXPECT_THAT(save(), fails(OPT_ERR_MISMATCH, "params is left out"));
+  EXPECT_THAT(call(opt_mpi_load, handle.raw(), path.c_str(), 0, &entry, 1, sizeof entry, nullptr),
+              fails(OPT_ERR_MISMATCH, "params is left out"));
+
+  entry.params = nullptr;
+  const double steps = 3;
+  if (is_last()) std::memcpy(entry.state[0].data, &steps, sizeof steps);
+  EXPECT_THAT(save(), fails(OPT_ERR_MISMATCH, "step of tensor"));
+}
+
+TEST_F(Checkpoint, RanksMustAgreeOnTheAveragesLag) {
+  if (ranks() == 1) GTEST_SKIP() << "needs two ranks";
+  ShardedTraining run(one_tensor("adam", 20'000, {{"ema_decay", 0.5}}), in_pieces(), 1);
+  const double lag = is_last() ? 0.5 : 0;
+  EXPECT_OK(call(opt_write_state, run.handle.raw(), 0, "average_lag", &lag, OPT_F64, 1));
+  EXPECT_THAT(run.save(path), fails(OPT_ERR_MISMATCH, "average_lag of tensor"));
 }
 
 TEST_F(Checkpoint, OneRanksFullDiskLeavesThePreviousSaveAndNothingElse) {
@@ -235,7 +271,8 @@ TEST_F(Checkpoint, AWriteThatIsLostLeavesThePreviousSave) {
   run.advance(1);
   for (const bool in_header : {true, false}) {
     after_write = [&](int file, off_t offset, size_t bytes) {
-      if (in_header ? offset != 0 : offset == 0 || !is_last()) return;
+      constexpr off_t kJsonOffset = 8;
+      if (in_header ? offset != kJsonOffset : offset <= kJsonOffset || !is_last()) return;
       const std::array<char, 4> stale{};
       syscall(SYS_pwrite64, file, stale.data(), stale.size(), offset + bytes - stale.size());
     };
