@@ -20,6 +20,7 @@ from training import (
 
 import optstep
 from optstep import convert
+from optstep.convert.__main__ import main
 from optstep.torch import Optstep
 
 
@@ -76,14 +77,14 @@ def test_the_command_converts_files(tmp_path, monkeypatch):
     torch.save(dict(zip("zyx", params, strict=True)), "model.pt")
     command = ["to-optstep", "AdamW", "a.pt", "run", "--names", *"zyx", "--groups", "all"]
     with pytest.raises(SystemExit, match=r"'x' has no state.*--model"):
-        convert.main(command)
+        main(command)
     with pytest.raises(SystemExit, match="not the state of rmsprop"):
-        convert.main(["to-optstep", "RMSprop", *command[2:], "--model", "model.pt"])
+        main(["to-optstep", "RMSprop", *command[2:], "--model", "model.pt"])
     with pytest.raises(SystemExit, match="checkpoint"):
-        convert.main(["to-torch", "a.pt", "b.pt"])
+        main(["to-torch", "a.pt", "b.pt"])
 
-    convert.main([*command, "--model", "model.pt"])
-    convert.main(["to-torch", "run", "b.pt"])
+    main([*command, "--model", "model.pt"])
+    main(["to-torch", "run", "b.pt"])
     back = torch.load("b.pt")
     assert_same_bits(back["state"], theirs.state_dict()["state"])
     group = back["param_groups"][0]
@@ -95,7 +96,7 @@ def test_the_command_takes_shapes_from_the_state(name, tmp_path):
     theirs = getattr(torch.optim, name)(make_params())
     train(theirs, range(2))
     torch.save(theirs.state_dict(), tmp_path / "a.pt")
-    convert.main(["to-optstep", name, str(tmp_path / "a.pt"), str(tmp_path / "run")])
+    main(["to-optstep", name, str(tmp_path / "a.pt"), str(tmp_path / "run")])
     assert read(Optstep(make_params(), name.lower()), tmp_path / "run").get("step") == 2
 
 
@@ -164,7 +165,7 @@ def assert_converts(run, saved, *flags, weights=None):
     if weights:
         torch.save(weights, "model.pt")
         flags = (*flags, "--model", "model.pt")
-    convert.main(["to-optstep", "AdamW", "a.pt", "run", *flags])
+    main(["to-optstep", "AdamW", "a.pt", "run", *flags])
     assert list(optstep.describe_checkpoint("run")) == NAMES
     back = convert.to_torch("run")
     assert_same_bits(back["state"], run[1].state_dict()["state"])
