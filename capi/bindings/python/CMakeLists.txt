@@ -15,7 +15,8 @@ find_package(nanobind CONFIG REQUIRED)
 include(${root}/cmake/CompileOptions.cmake)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/arrays.cpp native/module.cpp native/torch_step.cpp)
+  native/arrays.cpp native/module.cpp native/torch_abi.cpp native/torch_step.cpp
+  native/tree_reader.cpp)
 optstep_compile_options(_native)
 target_link_libraries(_native PRIVATE optstep::optstep_static)
 

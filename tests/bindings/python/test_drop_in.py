@@ -3,6 +3,8 @@
 import copy
 import inspect
 import pickle
+import subprocess
+import sys
 import weakref
 
 import pytest
@@ -152,6 +154,7 @@ EDITS = {
     "add a group": lambda o: o.add_param_group({"params": make_params(), "lr": 0.2}),
     "replace the groups": lambda o: setattr(o, "param_groups", [o.param_groups[0] | {"eps": 0.1}]),
     "set lr": lambda o: o.param_groups[0].update(lr=0.3),
+    "set lr and eps": lambda o: o.param_groups[0].update(lr=0.3, eps=0.1),
     "set betas": lambda o: o.param_groups[0].update(betas=[0.5, 0.6]),
     "couple the decay": lambda o: o.param_groups[0].update(decoupled_weight_decay=False),
     "add a key": lambda o: o.param_groups[0].update(layer="head", name=3, scale=[1]),
@@ -162,6 +165,12 @@ EDITS = {
     "replace a moment": lambda o: first_state(o).update(exp_avg=torch.ones(2, 3)),
     "transpose a moment": lambda o: first_state(o).update(exp_avg=torch.arange(6.0).view(3, 2).t()),
     "move a moment": lambda o: set_data(first_state(o)["exp_avg"], torch.ones(2, 3)),
+    "transpose a moment's memory": lambda o: set_data(
+        first_state(o)["exp_avg"], first_state(o)["exp_avg"].view(3, 2).t()
+    ),
+    "swap a moment": lambda o: torch.utils.swap_tensors(
+        first_state(o)["exp_avg"], torch.ones(2, 3)
+    ),
     "share a moment": lambda o: first_state(o)["exp_avg"].share_memory_(),
     "set the step": lambda o: first_state(o)["step"].fill_(100),
     "replace the step": lambda o: first_state(o).update(step=torch.tensor(100.0)),
@@ -183,6 +192,29 @@ def test_an_edit_between_steps_is_honoured(edit):
         return before + train(optimizer, range(3, 6))
 
     assert_alike(run, rtol=0, atol=2e-6)
+
+
+def test_edits_are_honoured_through_dlpack_under_a_newer_torch():
+    test = f"{__file__}::{test_an_edit_between_steps_is_honoured.__name__}"
+    code = f"""
+import pytest, sys, torch, optstep
+torch.__version__ = type(torch.__version__)("2.99")
+del optstep._native.use_torch_abi
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", {test!r}]))
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_each_rate_reaches_its_group_when_they_change_places():
+    def run(make):
+        optimizer = make(in_groups(make_params()), lr=0.1)
+        train(optimizer, range(2))
+        optimizer.param_groups[0]["lr"] = 0.3
+        train(optimizer, range(2, 4))
+        optimizer.param_groups.reverse()
+        return train(optimizer, range(4, 6))
+
+    assert_alike(run)
 
 
 def test_state_of_another_shape_is_refused():
@@ -339,6 +371,18 @@ def test_the_gradient_of_a_conjugates_imaginary_part():
         return param
 
     assert_alike(run, "SGD")
+
+
+def test_a_gradient_of_zeros_without_memory():
+    def run(make):
+        optimizer = make(make_params(), lr=0.1)
+        params = train(optimizer, range(2))
+        optimizer.zero_grad()
+        params[0].sgn().sum().backward()
+        optimizer.step()
+        return params
+
+    assert_alike(run)
 
 
 def test_a_lazy_module():

@@ -114,6 +114,50 @@ def test_a_wrong_gradient_changes_nothing():
     assert optimizer.get("step") == 0
 
 
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        ({"a": np.ones((3, 2))}, "changed its shape"),
+        ({"a": np.ones((2, 3), np.int64)}, "int64"),
+        ({"a": np.ones((2, 3), order="F")}, "order in memory"),
+        ({"a": read_only(np.ones((2, 3)))}, "read-only"),
+        ({"a": None}, "'a' was added or removed"),
+        ({"b": [np.ones(2), np.ones(2)]}, "'b.1' was added or removed"),
+        ({"b": Layer(np.ones(2), None)}, "'b.0' was added or removed"),
+        ({"c": np.ones(2)}, "'c' was added or removed"),
+    ],
+)
+def test_an_edit_of_the_parameters_is_seen(edit, cause):
+    tree, grads = ({"a": np.ones((2, 3)), "b": [np.ones(2), None]} for _ in range(2))
+    optimizer = Optimizer("sgd", tree)
+    optimizer.step(grads)
+    tree |= edit
+    with pytest.raises(InvalidError, match=cause):
+        optimizer.step(grads)
+
+
+@pytest.mark.parametrize("gradient", [np.ones(1), [1]], ids=["as it is", "converted"])
+def test_none_holds_a_whole_part_still(gradient):
+    tree = {"a": [np.zeros(1)], "ab": np.zeros(1)}
+    Optimizer("sgd", tree, lr=1).step({"a": None, "ab": np.asarray(gradient)})
+    assert_array_equal([tree["a"][0], tree["ab"]], [[0], [-1]])
+
+
+def test_arrays_are_found_anew_and_by_name():
+    tree = {"a": np.zeros(2), "b": Layer(np.zeros(2), np.zeros(2))}
+    optimizer = Optimizer("sgd", tree, lr=1)
+    one, two, three = (np.full(2, value) for value in (1.0, 2.0, 3.0))
+    tree["a"] = np.ones(2)
+    optimizer.step({"b": Layer(two, three), "a": one})
+    optimizer.step({"a": None, "b": {"bias": three, "weight": two}})
+    assert_array_equal([tree["a"], *tree["b"]], [[0, 0], [-4, -4], [-6, -6]])
+
+
 def test_mistakes_are_named():
     with pytest.raises(InvalidError, match="weight_decay"):
         Optimizer("adamw", np.zeros(1), weight_decy=1)

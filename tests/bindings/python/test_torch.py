@@ -297,6 +297,17 @@ def test_an_option_of_the_whole_optimizer_is_honoured_in_a_group_or_refused():
         optim.SGD([{"params": [param], "clip_norm": 1}, {"params": [torch.zeros(1)]}])
 
 
+def test_a_wrong_rate_is_refused_until_it_is_mended():
+    optimizer, undisturbed = (optim.AdamW(make_params(), lr=0.1) for _ in range(2))
+    train(optimizer, range(2))
+    optimizer.param_groups[0]["lr"] = -1.0
+    for _ in range(2):
+        with pytest.raises(OptstepError, match="lr"):
+            train(optimizer, [2])
+    optimizer.param_groups[0]["lr"] = 0.1
+    assert_same_bits(train(optimizer, [2]), train(undisturbed, range(3)))
+
+
 def test_three_betas():
     optimizer = optim.Adan(make_params(), betas=(0.1, 0.2, 0.3))
     assert optimizer.get("beta3") == 0.3

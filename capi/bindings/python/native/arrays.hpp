@@ -6,7 +6,6 @@
 #include <optstep/opt.h>
 
 #include <cstddef>
-#include <deque>
 #include <vector>
 
 namespace optstep::python {
@@ -57,7 +56,7 @@ struct Buffers {
   void set_state(std::size_t index, opt_owner owner, const Arrays &arrays);
 
   std::vector<opt_buffers> entries;
-  std::deque<std::vector<opt_state_buffer>> states;
+  std::vector<std::vector<opt_state_buffer>> states;  // a moved vector keeps its memory
   Borrowed borrowed;
 };
 

@@ -12,7 +12,9 @@
 
 #include "arrays.hpp"
 #include "handle.hpp"
+#include "torch_abi.hpp"
 #include "torch_step.hpp"
+#include "tree_reader.hpp"
 
 namespace optstep::python {
 namespace {
@@ -338,6 +340,22 @@ void bind(nb::module_ &module) {
       .def("tensors", &Builder::tensors)
       .def("build", &Builder::build);
 
+  nb::class_<TreeReader>(module, "TreeReader")
+      .def(nb::init<nb::object>(), "numbers"_a.none())
+      .def("add_tensor",
+           [](TreeReader &self, const Tensor &tensor, nb::object param_dtype,
+              nb::object grad_dtype) {
+             const auto &[name, group, shape, param_type, grad_type, layout, max_rows] = tensor;
+             self.add_tensor({{shape.begin(), shape.end()},
+                              param_type,
+                              grad_type,
+                              layout,
+                              std::move(param_dtype),
+                              std::move(grad_dtype)});
+           })
+      .def("read", &TreeReader::read, "params"_a.none(), "grads"_a.none(), "buffers"_a);
+
+  module.def("use_torch_abi", use_torch_abi);
   nb::class_<TorchStep>(module, "TorchStep")
       .def(nb::init<std::vector<nb::list>, TorchStep::Indices, bool, size_t>())
       .def("has_params", &TorchStep::has_params)

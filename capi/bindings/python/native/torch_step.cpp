@@ -5,36 +5,10 @@
 #include <tuple>
 #include <utility>
 
+#include "torch_abi.hpp"
+
 namespace optstep::python {
 namespace {
-
-// Null if there is no such item, or no dict.
-nb::handle item_of(nb::handle dict, nb::handle key) {
-  return dict.is_valid() && PyDict_Check(dict.ptr()) ? PyDict_GetItem(dict.ptr(), key.ptr())
-                                                     : nullptr;
-}
-
-// Finds keys that are nearly always asked for in the dict's own order, by first trying the item
-// after the last one found. That matters most for a tensor, whose hash is a call into Python.
-class OrderedFinder {
- public:
-  explicit OrderedFinder(nb::handle dict) : dict_(dict) {}
-
-  nb::handle find(nb::handle wanted) {
-    PyObject *key = nullptr;
-    PyObject *value = nullptr;
-    Py_ssize_t next = position_;
-    if (PyDict_Next(dict_.ptr(), &next, &key, &value) == 0 || key != wanted.ptr()) {
-      return item_of(dict_, wanted);
-    }
-    position_ = next;
-    return value;
-  }
-
- private:
-  nb::handle dict_;
-  Py_ssize_t position_ = 0;
-};
 
 // By identity, since comparing tensors yields a tensor.
 bool have_same_items(const nb::list &groups, const nb::list &known_groups) {
@@ -43,8 +17,9 @@ bool have_same_items(const nb::list &groups, const nb::list &known_groups) {
     const nb::object group = groups[g];
     const auto known = nb::cast<nb::dict>(known_groups[g]);
     if (nb::len(group) != known.size()) return false;
+    OrderedFinder finder(group);
     for (const auto [key, value] : known) {
-      if (!item_of(group, key).is(value)) return false;
+      if (!finder.find(key).is(value)) return false;
     }
   }
   return true;
@@ -75,7 +50,7 @@ Form::Form(nb::handle tensor, Describe describe) : class_(nb::borrow(tensor.type
   if (describe(tensor.ptr(), &seen) != 0) throw nb::python_error();
   dtype_ = seen.dtype;
   device_ = seen.device.device_type;
-  bytes_ = Memory(seen).bytes();
+  bytes_ = Borrowed().add(tensor).bytes();
   for (int d = 0; d < seen.ndim; ++d) {
     dimensions_.insert(dimensions_.end(), {seen.shape[d], seen.strides[d]});
   }
@@ -154,7 +129,7 @@ void TorchStep::add_state(Known &known, const nb::dict &state) {
 
 void TorchStep::learn(std::size_t position, const nb::dict &state, std::size_t max_rows) {
   Slot &slot = slots_.at(position);
-  const Describe describe = describer_of(slot.param);
+  const Describe describe = torch_describer(slot.param);
   if (describe == nullptr) return;
   const nb::object grad = nb::getattr(slot.param, grad_key_);
   Buffers sample(1);
@@ -173,17 +148,18 @@ void TorchStep::learn_group_state(std::size_t position, const nb::dict &state) {
   known->entry.group_state_count = state.size();
 }
 
-bool TorchStep::fill(Slot &slot, nb::handle grad, nb::handle state, Buffers &buffers) {
-  if (!slot.known || !slot.index || !state.is_valid()) return false;
+bool TorchStep::fill(Slot &slot, nb::handle grad, nb::handle state, opt_buffers &entry,
+                     Borrowed &borrowed) {
+  if (!slot.known || !state.is_valid()) return false;
   Known &known = *slot.known;
-  opt_buffers entry = known.entry;
+  entry = known.entry;
   entry.params = known.param->address_of(slot.param, known.describe);
   if (entry.params == nullptr) return false;
   if (grad.is_none()) {
     entry.grads = nullptr;
     entry.grad_count = 0;
   } else if (known.grad == nullptr) {
-    if (!fill_rows(entry, grad, known.max_rows, buffers.borrowed)) return false;
+    if (!fill_rows(entry, grad, known.max_rows, borrowed)) return false;
   } else {
     entry.grads = known.grad->address_of(grad, known.describe);
     if (entry.grads == nullptr) return false;
@@ -195,13 +171,15 @@ bool TorchStep::fill(Slot &slot, nb::handle grad, nb::handle state, Buffers &buf
   auto buffer = known.state_buffers.begin();
   for (const auto &[name, form] : known.state) {
     const nb::handle tensor = finder.find(name);
-    buffer->data = form->address_of(tensor, known.describe);
-    if (buffer++->data == nullptr) return false;
-    buffers.borrowed.keep(nb::borrow(tensor));
+    void *address = form->address_of(tensor, known.describe);
+    if (address == nullptr) return false;
+    // A write would take the cache line from the library's threads, which read it at each step.
+    if (buffer->data != address) buffer->data = address;
+    ++buffer;
+    borrowed.keep(nb::borrow(tensor));
   }
   entry.state = known.state_buffers.data();
   if (entry.group_state_count != 0) entry.group_state = entry.state + entry.state_count;
-  buffers.entries.at(*slot.index) = entry;
   return true;
 }
 
@@ -213,7 +191,9 @@ std::vector<std::size_t> TorchStep::gather(nb::handle state, Buffers &buffers, n
     nb::object grad = nb::getattr(slot.param, grad_key_);
     const nb::handle own_state = finder.find(slot.param);
     if (grad.is_none() && !(passes_idle_ && own_state.is_valid())) continue;
-    if (!fill(slot, grad, own_state, buffers)) {
+    opt_buffers *entry = slot.index ? &buffers.entries.at(*slot.index) : nullptr;
+    if (entry == nullptr || !fill(slot, grad, own_state, *entry, buffers.borrowed)) {
+      if (entry != nullptr) *entry = {};
       rest.push_back(position);
     } else if (!grad.is_none()) {
       moving.append(slot.param);

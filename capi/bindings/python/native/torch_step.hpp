@@ -13,11 +13,12 @@
 #include <vector>
 
 #include "arrays.hpp"
+#include "dicts.hpp"
 #include "handle.hpp"
 
 namespace optstep::python {
 
-// All that DLPack says of a tensor but its address.
+// A tensor's class, type, device, shape and strides.
 class Form {
  public:
   Form(nb::handle tensor, Describe describe);
@@ -84,7 +85,8 @@ class TorchStep {
 
   const Form *form_of(nb::handle tensor, Describe describe);
   void add_state(Known &known, const nb::dict &state);
-  static bool fill(Slot &slot, nb::handle grad, nb::handle state, Buffers &buffers);
+  static bool fill(Slot &slot, nb::handle grad, nb::handle state, opt_buffers &entry,
+                   Borrowed &borrowed);
 
   std::vector<Slot> slots_;
   std::set<Form> forms_;  // a model has few, and shared they stay in the cache
@@ -92,8 +94,8 @@ class TorchStep {
   bool passes_idle_;
   std::size_t stateful_groups_;
   Buffers buffers_{0};  // kept for its memory alone
-  nb::object grad_key_ = nb::steal(PyUnicode_InternFromString("grad"));
-  nb::object params_key_ = nb::steal(PyUnicode_InternFromString("params"));
+  nb::object grad_key_ = interned("grad");
+  nb::object params_key_ = interned("params");
 };
 
 }  // namespace optstep::python

@@ -1,6 +1,7 @@
 """An optimizer over NumPy arrays, on a handle that owns its state."""
 
 import fnmatch
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
@@ -87,10 +88,15 @@ class _Group(NamedTuple):
         return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
+@functools.cache  # NumPy takes a microsecond to name a type
+def _type_code(dtype: np.dtype[Any]) -> int | None:
+    return _TYPES.index(dtype.name) if dtype.name in _TYPES and dtype.isnative else None
+
+
 def _type_of(name: str, dtype: np.dtype[Any]) -> int:
-    if dtype.name not in _TYPES or not dtype.isnative:
+    if (code := _type_code(dtype)) is None:
         raise InvalidError(f"{name!r} is of {dtype}, which is none of {', '.join(_TYPES)}")
-    return _TYPES.index(dtype.name)
+    return code
 
 
 def _exported(array: Array) -> Array:
@@ -174,6 +180,10 @@ class Optimizer:
 
     def _number_tensors(self) -> None:
         self._indices = {tensor.name: index for index, tensor in enumerate(self._tensors)}
+        self._reader = _native.TreeReader(_tree.map_names(self._indices.get, self.params))
+        for tensor in self._tensors:
+            dtypes = (np.dtype(_TYPES[code]) for code in (tensor.param_type, tensor.grad_type))
+            self._reader.add_tensor(tensor, *dtypes)
 
     def _leaves(self) -> dict[str, Any]:
         return {name: leaf for name, leaf in _tree.flatten(self.params).items() if leaf is not None}
@@ -227,15 +237,19 @@ class Optimizer:
         return _exported(values), rows, full_size
 
     def _buffers(self, grads: Tree = None) -> _native.Buffers:
-        given = dict.fromkeys(self._indices) if grads is None else _tree.flatten(grads)
-        for name in given.keys() - self._indices.keys():
-            if given[name] is not None:
-                self._index(name)
         buffers = _native.Buffers(len(self._tensors))
+        if self._reader.read(self.params, grads, buffers):
+            return buffers
+        given = _tree.flatten(grads)
+        others = given.keys() - self._indices.keys()
+        for name in others:
+            if given[name] is not None:
+                self._index(name)  # which refuses it
+        still_parts = ("",) if grads is None else tuple(f"{name}." for name in others)
         for index, (tensor, param) in enumerate(zip(self._tensors, self._arrays(), strict=True)):
-            if tensor.name not in given:
+            if tensor.name not in given and not tensor.name.startswith(still_parts):
                 raise InvalidError(f"{tensor.name!r} lacks a gradient; give None to leave it out")
-            gradient = self._gradient(tensor, param, given[tensor.name])
+            gradient = self._gradient(tensor, param, given.get(tensor.name))
             buffers.set(index, _exported(param), *gradient)
         return buffers
 
@@ -251,7 +265,7 @@ class Optimizer:
     def step(self, grads: Tree = None, *, loss: float | None = None) -> None:
         """Takes gradients in the structure of the parameters, or none after `accumulate`.
 
-        An array whose gradient is None stands still. `loss` is for a rule with a line search.
+        A part whose gradient is None stands still. `loss` is for a rule with a line search.
         """
         if grads is None and not self.get("accumulate"):
             raise InvalidError("step() needs gradients")
@@ -389,6 +403,7 @@ class Optimizer:
         after.set(0, _exported(self._checked(tensor, _tree.leaf_at(self.params, name))))
         self._handle.remap_rows(index, rows, after)
         self._tensors[index] = tensor
+        self._number_tensors()
 
     # Checkpoints
 
@@ -432,6 +447,7 @@ class Optimizer:
         kept = {name: self.get(name) for name in ("threads", "check_finite")}
         return vars(self) | {
             "_handle": self.to_bytes(params=False),
+            "_reader": None,
             "_whole_options": self._whole_options | kept,
         }
 

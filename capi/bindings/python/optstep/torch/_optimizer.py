@@ -188,8 +188,10 @@ class BaseOptimizer(torch.optim.Optimizer):
         if plan and plan.is_simple and not self._is_evaluating:
             if loss is not None:
                 plan.handle.set("loss", loss, None)
-            groups = self.param_groups
-            moved = plan.gatherer.try_step(plan.handle, groups, plan.known_groups, self.state)
+            arguments = plan.handle, self.param_groups, plan.known_groups, self.state
+            if (moved := plan.gatherer.try_step(*arguments)) is None:
+                plan.follow_rates(self.param_groups)
+                moved = plan.gatherer.try_step(*arguments)
         if plan is None or moved is None:
             plan, moved = self._update_anything(loss)
         increment_version(moved)

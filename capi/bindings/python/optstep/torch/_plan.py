@@ -14,9 +14,11 @@ from torch import Tensor
 
 from .. import _listing, _native
 from .._errors import InvalidError, OptstepError
-from . import _options, _tensors
+from . import _abi, _options, _tensors
 from ._options import Group, GroupOptions, Options
 from ._state import OF_GROUP, OF_TENSOR, State, TensorState, layout_of
+
+_abi.connect()
 
 States = MutableMapping[Tensor, State]
 
@@ -155,6 +157,16 @@ class Plan:
             return False  # a new handle either takes them all, or says why not
         self.options = options
         return True
+
+    def follow_rates(self, groups: list[Group]) -> None:
+        """Takes up a new `lr`, which a scheduler gives at each step, without reading the rest."""
+        for group, known, own in zip(groups, self.known_groups, self.options.groups, strict=False):
+            if isinstance(lr := group.get("lr"), float) and lr is not known.get("lr"):
+                try:
+                    self.handle.set("lr", lr, own.name)
+                except OptstepError:
+                    return  # reading all of the options will say why
+                known["lr"] = own.values["lr"] = lr
 
     def new_step(self, started: list[Tensor]) -> Step:
         return Step(_native.Buffers(max(len(self.described), 1)), started)

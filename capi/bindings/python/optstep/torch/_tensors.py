@@ -71,6 +71,8 @@ def dense_gradient(name: str, param: Any, grad: Any) -> Tensor:
         grad = grad.redistribute(placements=param.placements)
     if grad.shape != param.shape:
         raise InvalidError(f"{name!r} has the shape {param.shape}, but its gradient {grad.shape}")
+    if grad._is_zerotensor():  # as that of `sgn`, which has no memory
+        grad = torch.zeros_like(grad)
     return plain(local(grad if grad.layout == torch.strided else grad.to_dense()).resolve_conj())
 
 
