@@ -106,9 +106,10 @@ function Handle(rule::ArrayRule, array::AbstractArray, G::Type)
 end
 
 "Call `f` with a handle for `array` and gradients of `G`, which no other task is using."
-function with_handle(f::F, rule::ArrayRule, array::AbstractArray, G::Type=eltype(array)) where {F}
+function with_handle(f::F, rule::ArrayRule, array::AbstractArray{T}, ::Type{G}=T) where {F,T,G}
     (; lock, idle), changes = rule.handles, rule.changes
-    key = (size(array), eltype(array), G, map(first, changes))
+    # A tuple of the types themselves would have no concrete type, and be slow to look up.
+    key = (size(array), Val(T), Val(G), map(first, changes))
     spares = @lock lock get!(Vector{Handle}, idle, key)
     handle = @lock lock isempty(spares) ? nothing : pop!(spares)
     # A library that stores structs field by field, as JLD2 does, brings pointers back as NULL.
@@ -135,14 +136,14 @@ end
 const STATE_TYPES = Dict(C.OPT_F32 => Float32, C.OPT_F64 => Float64, C.OPT_F16 => Float16,
     C.OPT_BF16 => UInt16, C.OPT_OPAQUE => UInt8)
 
-"`buffers` with `state`, which the caller preserves."
-function with_state(buffers::C.opt_buffers, handle::Handle, state::NamedTuple)
+"An `opt_buffers` that points into `state`, so preserve it."
+function state_buffers(handle::Handle, state::NamedTuple)
     empty!(handle.state)
     foreach(values(state)) do array
         array isa Array || throw(ArgumentError("the state holds a $(summary(array)), not an Array"))
         push!(handle.state, C.opt_state_buffer(pointer(array), sizeof(array)))
     end
-    return updated(buffers; state=pointer(handle.state), state_count=length(state))
+    return updated(NO_BUFFERS; state=pointer(handle.state), state_count=length(state))
 end
 
 function new_state(rule::ArrayRule, array::AbstractArray)
@@ -153,7 +154,7 @@ function new_state(rule::ArrayRule, array::AbstractArray)
             Symbol(unsafe_string(info.name)) => values
         end)
         GC.@preserve state check(C.opt_init_state, handle, 0,
-            Ref(with_state(NO_BUFFERS, handle, state)), BUFFERS_SIZE)
+            Ref(state_buffers(handle, state)), BUFFERS_SIZE)
         return state
     end
 end
@@ -162,9 +163,7 @@ end
 function step_array!(rule::ArrayRule, state::NamedTuple, array::AbstractArray, grad::AbstractArray)
     with_handle(rule, array, eltype(grad)) do handle
         GC.@preserve state array grad begin
-            buffers = updated(with_state(NO_BUFFERS, handle, state);
-                params=pointer(array), param_count=real_length(array),
-                param_type=type_code(eltype(array)), grads=pointer(grad),
+            buffers = updated(with_params(state_buffers(handle, state), array); grads=pointer(grad),
                 grad_count=real_length(grad), grad_type=type_code(eltype(grad)))
             check(C.opt_step_tensors, handle, Ref(buffers), 1, BUFFERS_SIZE)
         end
@@ -182,8 +181,7 @@ function eval_array!(rule::ArrayRule, state::NamedTuple, array::AbstractArray)
     call = @cfunction(eval_in_place, C.opt_status, (Ptr{C.opt_optimizer}, Ptr{Cvoid}, Ptr{C.opt_error}))
     with_handle(rule, array) do handle
         GC.@preserve state array begin
-            buffers = Ref(updated(with_state(NO_BUFFERS, handle, state); params=pointer(array),
-                param_count=real_length(array), param_type=type_code(eltype(array))))
+            buffers = Ref(with_params(state_buffers(handle, state), array))
             check(C.opt_with_state, handle, 0, buffers, 1, BUFFERS_SIZE, call, buffers)
         end
     end

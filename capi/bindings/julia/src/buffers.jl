@@ -48,8 +48,6 @@ is_updatable(array::AbstractArray) = type_code(eltype(array)) !== nothing && is_
     "\"$name\" is a $(summary(array)), which cannot be updated in place: parameters must be " *
     "dense arrays or contiguous views of Float64, Float32, Float16 or BFloat16, real or complex"))
 
-const ComplexVector = Vector{<:Complex}
-
 mutable struct Tensor
     const name::String
     const size::Vector{Int}
@@ -69,11 +67,11 @@ const BUFFERS_SIZE = sizeof(C.opt_buffers)
 @generated replace_fields(old::T, new::NamedTuple{names}) where {T,names} =
     :(T($((name in names ? :(new.$name) : :(old.$name) for name in fieldnames(T))...)))
 
-function with_params(buffers::C.opt_buffers, tensor::Tensor, params::AbstractArray)
-    is_updatable(params) || refuse(tensor.name, params)
-    return updated(buffers; params=pointer(params), param_count=real_length(params),
-        param_type=type_code(eltype(params)))
-end
+with_params(buffers::C.opt_buffers, params::AbstractArray) = updated(buffers;
+    params=pointer(params), param_count=real_length(params), param_type=type_code(eltype(params)))
+
+with_params(buffers::C.opt_buffers, tensor::Tensor, params::AbstractArray) =
+    is_updatable(params) ? with_params(buffers, params) : refuse(tensor.name, params)
 
 "Add `grad` to what `buffers` holds. The result may point into `grad`, so preserve it."
 with_grad(buffers, ::Tensor, ::Nothing) = buffers
@@ -84,16 +82,16 @@ with_grad(_, tensor::Tensor, grad) = throw(ArgumentError(
 
 function with_grad(buffers, tensor::Tensor, grad::AbstractArray{G}) where {G<:Number}
     scratch, add = tensor.scratch, buffers.grads != C_NULL
-    is_complex = scratch isa ComplexVector
-    G <: Complex && !is_complex &&
-        throw(ArgumentError("\"$(tensor.name)\" is real, but its gradient is complex"))
     if scratch isa Vector{G}
         in_place = !tensor.tied && is_contiguous(grad)
         grads = in_place ? Ptr{Cvoid}(pointer(grad)) : gather!(scratch, grad, add)
-    else
-        grads = gather!(scratch, grad, add)::Ptr{Cvoid} # a dynamic call, which may allocate
+        grad_count = real_length(grad)
+    else # these calls are dynamic, and may allocate
+        G <: Complex && scratch isa Vector{<:Real} &&
+            throw(ArgumentError("\"$(tensor.name)\" is real, but its gradient is complex"))
+        grads = gather!(scratch, grad, add)::Ptr{Cvoid}
+        grad_count = real_length(scratch)::Int
     end
-    grad_count = is_complex ? 2length(grad) : length(grad)
     return updated(buffers; grads, grad_count, tensor.grad_type)
 end
 
