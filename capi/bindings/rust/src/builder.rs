@@ -4,7 +4,6 @@ use std::{mem, ptr, slice};
 
 use crate::checkpoint::c_path;
 use crate::error::call;
-use crate::optimizer::Groups;
 use crate::strings::{Nullable, Options};
 use crate::{Element, ElementType, Error, Optimizer, Result, sys};
 
@@ -122,7 +121,6 @@ impl<'a> RawTensor<'a> {
 #[derive(Debug)]
 pub struct Builder {
     raw: *mut sys::opt_builder,
-    groups: Groups,
 }
 
 // SAFETY: a builder is tied to no thread, and this is its only owner.
@@ -133,7 +131,7 @@ impl Builder {
     pub fn new() -> Result<Self> {
         let mut builder = ptr::null_mut();
         call!(opt_builder_create(&mut builder))?;
-        Ok(Self { raw: builder, groups: Groups::new() })
+        Ok(Self { raw: builder })
     }
 
     /// Adds a group with a unique name.
@@ -143,16 +141,9 @@ impl Builder {
         rule: &str,
         options: &[(&str, f64)],
     ) -> Result<&mut Self> {
-        let (c_name, c_rule) = (CString::new(name)?, CString::new(rule)?);
+        let (name, rule) = (CString::new(name)?, CString::new(rule)?);
         let (list, count) = (Options::new(options)?, options.len());
-        call!(opt_builder_add_group(
-            self.raw,
-            c_name.as_ptr(),
-            c_rule.as_ptr(),
-            list.as_ptr(),
-            count
-        ))?;
-        self.groups.insert(name.into(), Some(rule.into()));
+        call!(opt_builder_add_group(self.raw, name.as_ptr(), rule.as_ptr(), list.as_ptr(), count))?;
         Ok(self)
     }
 
@@ -195,13 +186,9 @@ impl Builder {
     /// Creates an optimizer with these [options of the handle](crate::handle_options).
     pub fn build(&self, options: &[(&str, f64)]) -> Result<Optimizer> {
         let (list, count) = (Options::new(options)?, options.len());
-        let mut groups = self.groups.clone();
-        for group in self.tensors()?.iter().filter_map(|tensor| tensor.group) {
-            groups.entry(group.into()).or_default();
-        }
         let mut handle = ptr::null_mut();
         call!(opt_builder_build(self.raw, list.as_ptr(), count, &mut handle))?;
-        Ok(Optimizer { handle, groups })
+        Ok(Optimizer { handle })
     }
 }
 

@@ -1,5 +1,6 @@
 use std::ffi::{CStr, NulError};
 use std::fmt;
+use std::mem::MaybeUninit;
 
 use crate::{strings, sys};
 
@@ -96,12 +97,12 @@ impl From<NulError> for Error {
 /// Gives `function` somewhere to write a message, and turns its status into a `Result`.
 #[inline]
 pub(crate) fn check(function: impl FnOnce(*mut sys::opt_error) -> sys::opt_status) -> Result<()> {
-    let mut error = sys::opt_error { message: [0; 256] };
-    match function(&mut error) {
+    let mut error = MaybeUninit::<sys::opt_error>::uninit();
+    match function(error.as_mut_ptr()) {
         sys::OPT_OK => Ok(()),
         status => {
-            // SAFETY: the library terminates its message.
-            let message = unsafe { CStr::from_ptr(error.message.as_ptr()) };
+            // SAFETY: a call that fails writes its message, which is the only field, and ends it.
+            let message = unsafe { CStr::from_ptr(error.as_ptr().cast()) };
             let message = message.to_string_lossy().into_owned();
             Err(Error { status, message })
         }

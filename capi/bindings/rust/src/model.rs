@@ -15,19 +15,15 @@ pub const FRESH_ROW: i64 = -1;
 impl Optimizer {
     /// Adds a group with a unique name.
     pub fn add_group(&mut self, name: &str, rule: &str, options: &[(&str, f64)]) -> Result<()> {
-        let (c_name, c_rule) = (CString::new(name)?, CString::new(rule)?);
+        let (name, rule) = (CString::new(name)?, CString::new(rule)?);
         let (list, count) = (Options::new(options)?, options.len());
-        call!(opt_add_group(self.handle, c_name.as_ptr(), c_rule.as_ptr(), list.as_ptr(), count))?;
-        self.groups.insert(name.into(), Some(rule.into()));
-        Ok(())
+        call!(opt_add_group(self.handle, name.as_ptr(), rule.as_ptr(), list.as_ptr(), count))
     }
 
     /// Removes a group that is empty.
     pub fn remove_group(&mut self, name: &str) -> Result<()> {
-        let c_name = CString::new(name)?;
-        call!(opt_remove_group(self.handle, c_name.as_ptr()))?;
-        self.groups.remove(name);
-        Ok(())
+        let name = CString::new(name)?;
+        call!(opt_remove_group(self.handle, name.as_ptr()))
     }
 
     /// Adds tensors, which take the next numbers and start from step 0.

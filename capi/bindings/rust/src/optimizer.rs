@@ -1,11 +1,10 @@
-use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::{fmt, ptr};
 
 use crate::buffers::BUFFERS_SIZE;
 use crate::error::call;
 use crate::strings::{self, Options};
-use crate::{Buffers, Element, Error, Grads, Owner, Result, sys};
+use crate::{Buffers, Element, Error, Grads, Result, sys};
 
 /// In place of a tensor's number, where a method allows it: every tensor.
 pub const ALL_TENSORS: usize = sys::OPT_ALL_TENSORS;
@@ -23,24 +22,16 @@ pub const ALL_TENSORS: usize = sys::OPT_ALL_TENSORS;
 /// ```
 pub struct Optimizer {
     pub(crate) handle: *mut sys::opt_optimizer,
-    pub(crate) groups: Groups,
 }
-
-/// Each group's rule, for `Debug`. That of a group read from a checkpoint is not known.
-pub(crate) type Groups = BTreeMap<String, Option<String>>;
 
 impl fmt::Debug for Optimizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rules = self.groups.iter().map(|(name, rule)| (name, rule.as_deref().unwrap_or("?")));
-        let tensors = (0..).take_while(|&tensor| self.state_layout(tensor, Owner::Group).is_ok());
         let count = |name| self.get(name).map(|value| value as u64).map_err(|_| fmt::Error);
         f.debug_struct("Optimizer")
-            .field("groups", &BTreeMap::from_iter(rules))
-            .field("tensors", &tensors.count())
             .field("step", &count("step")?)
             .field("state_bytes", &count("state_bytes")?)
             .field("isa", &self.isa())
-            .finish()
+            .finish_non_exhaustive()
     }
 }
 
@@ -62,7 +53,7 @@ impl Optimizer {
         let (name, list) = (CString::new(rule)?, Options::new(options)?);
         let mut handle = ptr::null_mut();
         call!(opt_create(name.as_ptr(), len, list.as_ptr(), options.len(), &mut handle))?;
-        Ok(Self { handle, groups: [("default".into(), Some(rule.into()))].into() })
+        Ok(Self { handle })
     }
 
     /// Sets an option of the handle, or of every group that has it.

@@ -278,12 +278,9 @@ fn debug_shows_what_an_optimizer_is() -> Result<()> {
     let mut optimizer = two_groups(&[])?;
     optimizer.set_step(7)?;
     let (bytes, isa) = (optimizer.get("state_bytes")?, optimizer.isa());
-    let groups = r#"groups: {"first": "sgd", "second": "adam"}"#;
     assert_eq!(
         format!("{optimizer:?}"),
-        format!(
-            "Optimizer {{ {groups}, tensors: 2, step: 7, state_bytes: {bytes}, isa: {isa:?} }}"
-        )
+        format!("Optimizer {{ step: 7, state_bytes: {bytes}, isa: {isa:?}, .. }}")
     );
     Ok(())
 }
@@ -312,9 +309,7 @@ fn tensors_and_groups_come_and_go() -> Result<()> {
     assert_eq!((optimizer.find_tensor("b")?, optimizer.find_tensor("d")?), (0, 1));
     assert_eq!((step_count(&optimizer, 0)?, step_count(&optimizer, 1)?), (1.0, 0.0));
     assert_eq!(optimizer.group_get("third", "lr")?, 0.25);
-    assert!(
-        format!("{optimizer:?}").contains(r#"{"second": "adam", "third": "lion"}, tensors: 2"#)
-    );
+    assert_eq!(optimizer.group_get("first", "lr").unwrap_err().kind(), ErrorKind::Name);
     Ok(())
 }
 
