@@ -13,7 +13,7 @@ function(optstep_add_kernels folder isa)
   add_library(${target} OBJECT ${folder}/table.cpp)
   optstep_library_options(${target})
   target_link_libraries(${target} PRIVATE $<TARGET_NAME_IF_EXISTS:xsimd>)
-  target_compile_definitions(${target} PRIVATE OPTSTEP_ISA=${isa})
+  target_compile_definitions(${target} PRIVATE OPTSTEP_ISA=${isa} OPTSTEP_ISA_NAME="${isa}")
   target_compile_options(${target} PRIVATE -O2 -fno-exceptions ${ARGN})
   set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} ${target} PARENT_SCOPE)
 endfunction()
@@ -58,8 +58,8 @@ add_library(optstep_core OBJECT
   linalg/newton_schulz.cpp
   linalg/preconditioner.cpp
   model/group.cpp
-  model/group_options.cpp
   model/model.cpp
+  model/model_options.cpp
   model/notes.cpp
   model/options.cpp
   model/schedule.cpp
@@ -126,7 +126,8 @@ optstep_library_options(optstep_core)
 target_compile_options(optstep_core PRIVATE ${OPTSTEP_BASELINE_FLAGS})
 target_link_libraries(optstep_core PRIVATE optstep_dependencies)
 # Packing a step's scalars into vectors stalls on the stores just made: a third of a small step.
-set_source_files_properties(step/cohort.cpp rules/registry.cpp step/updater.cpp
+set_source_files_properties(rules/registry.cpp step/binder.cpp step/cohort.cpp step/measure.cpp
+  step/parts.cpp step/stepper.cpp step/updater.cpp
   PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} optstep_core PARENT_SCOPE)

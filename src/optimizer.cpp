@@ -1,6 +1,5 @@
 #include "optimizer.hpp"
 
-#include <cstdlib>
 #include <memory>
 #include <utility>
 
@@ -12,17 +11,6 @@
 
 namespace optstep {
 namespace {
-
-const Kernels &allowed_kernels() {
-  const char *cap = std::getenv("OPTSTEP_ISA");  // NOLINT(concurrency-mt-unsafe)
-  if (cap == nullptr) cap = "";
-  const Kernels *kernels = choose_kernels(cap);
-  if (kernels == nullptr) {
-    fail(Status::value, "OPTSTEP_ISA must be sse2, avx2, avx512, neon or portable, not ",
-         Quoted{cap});
-  }
-  return *kernels;
-}
 
 // The numbers of the tensors that `tensor` stands for.
 std::pair<std::size_t, std::size_t> range_of(const Model &model, std::size_t tensor) {
@@ -46,7 +34,7 @@ Optimizer Optimizer::create(Model model, std::span<const Choice> choices,
   Settings settings(choices);
   if (collective && settings["threads"] == 0)
     settings.set(Settings::Name("threads").index, collective->threads());
-  Runtime runtime{&allowed_kernels(), std::move(collective)};
+  Runtime runtime{&choose_kernels(), std::move(collective)};
   model.check_complete(settings);
   Store store(model, settings, runtime.store_setup(settings, Store::Pages::touch));
   return {std::move(runtime),
@@ -161,7 +149,9 @@ void Optimizer::set_step(std::uint64_t step) {
 
 void Optimizer::set_pool(const std::optional<ParallelFor> &pool) {
   stepper_.require_no_updates("change the threads");
-  store_.reserve_scratch(settings_.team(pool ? &*pool : nullptr));
+  Runtime changed = runtime_;
+  changed.pool = pool;
+  store_.reserve_scratch(changed.team(settings_));
   runtime_.pool = pool;
 }
 

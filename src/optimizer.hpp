@@ -14,6 +14,8 @@
 #include "model/model.hpp"
 #include "model/notes.hpp"
 #include "model/settings.hpp"
+#include "platform/blas_pool.hpp"
+#include "platform/team.hpp"
 #include "state/store.hpp"
 #include "step/stepper.hpp"
 
@@ -24,9 +26,14 @@ struct Runtime {
   const Kernels *kernels;
   std::shared_ptr<Collective> collective;  // null unless the handle holds slices of the model
   std::optional<ParallelFor> pool;         // in place of OpenMP
+  bool has_rival_pool = host_runs_blas_pool();
 
   [[nodiscard]] Team team(const Settings &settings) const {
-    return settings.team(pool ? &*pool : nullptr);
+    // After a step OpenMP's threads spin for milliseconds, on cores that the other pool then needs.
+    constexpr std::size_t kWorthTheClash = std::size_t{1} << 23U;
+    const auto threads = static_cast<int>(settings["threads"]);
+    if (pool) return {&*pool, threads};
+    return threads == 0 && has_rival_pool ? Team(0, kWorthTheClash) : Team(threads);
   }
   [[nodiscard]] Store::Setup store_setup(const Settings &settings, Store::Pages pages) const {
     return {*kernels, team(settings), collective ? collective->slices() : std::span<const Slice>(),
@@ -134,8 +141,8 @@ class Optimizer {
   Notes notes_;
 };
 
-// While it lives, a handle whose caller keeps the state has the use of that in the entries: those
-// of all tensors, or of one. To any other handle it does nothing.
+// Lends a handle the caller's state for the length of a call: that of all tensors, or of one. It
+// does nothing if the handle owns its state.
 class Loan {
  public:
   Loan(const Optimizer &optimizer, BufferList list, Use use, std::size_t tensor = kAllTensors,
@@ -149,7 +156,7 @@ class Loan {
   Loan &operator=(const Loan &) = delete;
   ~Loan() { end(optimizer_); }
 
-  // For a call that is about to replace what was borrowed for.
+  // Ends the loan early, before the handle is replaced.
   static void end(const Optimizer &optimizer) noexcept {
     if (optimizer.external_) optimizer.external_->give_back();
   }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <numeric>
 
 #include "base/format.hpp"
 
@@ -26,6 +27,11 @@ struct alignas(64) ChunkBuffer {
 template <class Function>
 void for_each_chunk(std::size_t begin, std::size_t end, const Function &function) {
   for (; begin < end; begin += kChunk) function(begin, end - begin < kChunk ? end - begin : kChunk);
+}
+
+// Adds up one sum for each chunk of so many elements. The fixed order gives the same bits anywhere.
+inline double sum_of_chunks(const double *sums, std::size_t elements) {
+  return std::accumulate(sums, sums + divide_up(elements, kChunk), 0.0);
 }
 
 template <class T>

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <span>
 #include <string_view>
-#include <type_traits>
 
 #include "base/format.hpp"
+#include "base/in_both.hpp"
 #include "linalg/matrix.hpp"
 
 namespace optstep::linalg {
@@ -88,19 +88,8 @@ struct Routines {
   void (*rotate)(const Rotation<T> *, std::size_t count, const Matrix<T> &);
 };
 
-struct Kernels {
+struct Kernels : InBoth<Routines> {
   const char *isa;
-  Routines<float> f32;
-  Routines<double> f64;
-
-  template <class T>
-  [[nodiscard]] const Routines<T> &in() const {
-    if constexpr (std::is_same_v<T, float>) {
-      return f32;
-    } else {
-      return f64;
-    }
-  }
 };
 
 // Every table in this build, whether or not this CPU can run it.

@@ -34,7 +34,30 @@ int accurate_steps(const Iteration &iteration, int first, double gram_norm, bool
   return steps;
 }
 
+// The largest size that a step gives a singular value of at most `limit`.
+double largest_image(const Quintic &q, double limit) {
+  const auto size_at = [&](double square) {
+    return std::abs(q.a + square * (q.b + square * q.c)) * std::sqrt(square);
+  };
+  // The turning points are where a + 3 b s + 5 c s^2 is 0, with s = x^2. This form allows c = 0.
+  const double root = std::sqrt(9 * q.b * q.b - 20 * q.a * q.c);
+  const double pivot = -(3 * q.b + std::copysign(root, q.b)) / 2;
+  double largest = size_at(limit * limit);
+  for (const double square : {q.a / pivot, pivot / (5 * q.c)}) {
+    if (square > 0 && square < limit * limit) largest = std::max(largest, size_at(square));
+  }
+  return largest;
+}
+
 }  // namespace
+
+bool stays_bounded(const Iteration &iteration, double error) {
+  constexpr double kRunaway = 1e4;
+  double limit = 1;
+  for (int step = 0; step < iteration.steps && limit < kRunaway; ++step)
+    limit = largest_image(iteration.at(step), limit * (1 + error));
+  return limit < kRunaway;
+}
 
 template <class T>
 class NewtonSchulz<T>::Run {
@@ -76,12 +99,13 @@ class NewtonSchulz<T>::Run {
     Factor<T> rest;
   };
 
-  // In bf16 they can carry a singular value to where the iteration diverges: if its margin is 1%,
-  // as in Polar Express, and not Muon's 5%, or if G has too few elements for their errors to
+  // In bf16 they can carry a singular value to where the iteration diverges: if its margin is less
+  // than Muon's 5%, as Polar Express's 1% is, or if G has too few elements for their errors to
   // cancel.
   [[nodiscard]] bool may_take_gram_steps() const {
-    const bool is_risky = iteration_.is_polar_express || room_.gram_.rows < 32;
-    return room_.takes_gram_steps_ && !(in_bf16_ && is_risky);
+    if (!room_.takes_gram_steps_ || !in_bf16_) return room_.takes_gram_steps_;
+    return room_.gram_.rows >= 32 && !iteration_.is_polar_express &&
+           stays_bounded(iteration_, 0.04);
   }
 
   [[nodiscard]] double gram_norm() const {

@@ -8,6 +8,9 @@
 
 namespace optstep::linalg {
 
+// Whether every singular value up to 1 stays far from overflow, if each step is off by this share.
+bool stays_bounded(const Iteration &iteration, double error);
+
 // For matrices of one shape, with no side of 0. T is float or double.
 template <class T>
 class NewtonSchulz {

@@ -148,7 +148,7 @@ template <class T, bool IsBf16>
     const Register<T> odd = square[k + 1] * Register<T>(scale);
     T *const line = to + Panels<T, IsBf16>::lines(k) * kPanel<T>;
     if constexpr (Panels<T, IsBf16>::kHoldsPairs) {
-      store_register(line, nearest_bf16(odd) | (nearest_bf16(even) >> 16));
+      store_register(line, nearest_pairs(even, odd));
     } else if constexpr (IsBf16) {
       store_register(line, nearest_bf16(odd));
       store_register(line + kPanel<T>, nearest_bf16(even));

@@ -5,36 +5,16 @@
 #include <cstddef>
 
 #include "linalg/panels.hpp"
+#include "simd/inner_products.hpp"
 
 namespace optstep::OPTSTEP_ISA {
 namespace {
 
-// Element i is added to lane i of two cache lines of sums, which then fold by halves. So the order
-// does not depend on the size of a register.
 template <class T>
-T dot(const T *x, const T *y, std::size_t count) {
-  constexpr std::size_t kLanes = Register<T>::size;
-  constexpr std::size_t kRegisters = 2 * kPanel<T> / kLanes;
-  Register<T> sums[kRegisters];
-#pragma GCC unroll 8
-  for (Register<T> &sum : sums) sum = Register<T>(T(0));
-  for (; count >= 2 * kPanel<T>; count -= 2 * kPanel<T>) {
-#pragma GCC unroll 8
-    for (std::size_t j = 0; j < kRegisters; ++j, x += kLanes, y += kLanes) {
-      sums[j] = fused(load_register<T>(x), load_register<T>(y), sums[j]);
-    }
-  }
-#pragma GCC unroll 8
-  for (std::size_t j = 0; j < kRegisters; ++j) {
-    const std::size_t at = at_most(j * kLanes, count);
-    sums[j] = fused(load_up_to(x + at, count - at), load_up_to(y + at, count - at), sums[j]);
-  }
-#pragma GCC unroll 4
-  for (std::size_t half = kRegisters / 2; half > 0; half /= 2) {
-#pragma GCC unroll 4
-    for (std::size_t j = 0; j < half; ++j) sums[j] = sums[j] + sums[j + half];
-  }
-  return fold_sum(sums[0]);
+[[gnu::flatten]] T dot(const T *x, const T *y, std::size_t count) {
+  double product = 0;
+  products_of<2 * kCacheLine, T, 1>({x}, {y}, count, &product);
+  return static_cast<T>(product);
 }
 
 template <class T>

@@ -4,9 +4,6 @@
 #include "linalg/row_loops.hpp"
 #include "linalg/tile.hpp"
 
-#define OPTSTEP_QUOTE(name) #name
-#define OPTSTEP_NAME_OF(name) OPTSTEP_QUOTE(name)
-
 namespace optstep::OPTSTEP_ISA {
 namespace {
 
@@ -17,7 +14,7 @@ constexpr linalg::Routines<T> kRoutines{
 }  // namespace
 
 extern const linalg::Kernels kLinalgTable;
-constinit const linalg::Kernels kLinalgTable{OPTSTEP_NAME_OF(OPTSTEP_ISA), kRoutines<float>,
-                                             kRoutines<double>};
+constinit const linalg::Kernels kLinalgTable{{kRoutines<float>, kRoutines<double>},
+                                             OPTSTEP_ISA_NAME};
 
 }  // namespace optstep::OPTSTEP_ISA

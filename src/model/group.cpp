@@ -25,6 +25,7 @@ void Group::admit_tensor(Format format, bool is_sparse) {
   if (precision == Precision::f32 && precision_ != precision) {
     for (std::size_t i = 0; i < rule_->options.size(); ++i) {
       check_range(rule_->options[i], values_[i], precision);
+      check_scheduled_range(i, values_[i], schedules_[i].get(), precision);
     }
     precision_ = precision;
   }
@@ -57,7 +58,7 @@ void Group::check_set(std::size_t option, double value) const {
   check_range(rule_->options[option], value, precision_);
   if (value != 0) check_slots_for(option);
   if (value != values_[option]) check_may_vary(option, has_sparse_rows_);
-  check_scheduled_range(option, value, schedules_[option].get());
+  check_scheduled_range(option, value, schedules_[option].get(), precision_);
   OptionValues values = values_;
   values[option] = value;
   check_agreement(values);
@@ -72,7 +73,7 @@ void Group::check_schedule(std::size_t option, const Schedule *schedule) const {
     check_slots_for(option);
     check_may_vary(option, has_sparse_rows_);
   }
-  check_scheduled_range(option, values_[option], schedule);
+  check_scheduled_range(option, values_[option], schedule, precision_);
 }
 
 void Group::set_schedule(std::size_t option, SharedSchedule schedule) noexcept {
@@ -104,7 +105,7 @@ void Group::check_box(const OptionValues &values, Format format) const {
   if (box.lower > box.upper) {
     fail(Status::value, "param_min, ", box.lower, ", must not exceed param_max, ", box.upper);
   }
-  if (!rule_->takes_bounds && (box.lower != -kInfinity || box.upper != kInfinity))
+  if (!rule_->takes_bounds && has_bounds(box))
     fail(Status::unsupported, rule_->name, " cannot be combined with param_min or param_max");
   if (const auto [lower, upper] = rounded_inwards(box, format);
       lower > upper || lower == kInfinity || upper == -kInfinity) {
@@ -132,14 +133,14 @@ void Group::check_slots_for(std::size_t option) const {
   }
 }
 
-void Group::check_scheduled_range(std::size_t option, double value,
-                                  const Schedule *schedule) const {
+void Group::check_scheduled_range(std::size_t option, double value, const Schedule *schedule,
+                                  Precision precision) const {
   if (schedule == nullptr) return;
   const Option &spec = rule_->options[option];
   for (const double multiplier : {schedule->least(), schedule->greatest()}) {
-    if (!accepts(spec.range, value * multiplier, precision_)) {
+    if (!accepts(spec.range, value * multiplier, precision)) {
       fail(Status::value, "the schedule takes ", spec.name, " from ", value, " to ",
-           value * multiplier, ", but it must be ", describe(spec.range, precision_));
+           value * multiplier, ", but it must be ", describe(spec.range, precision));
     }
   }
 }

@@ -43,6 +43,7 @@ class Group {
   void release_tensors() noexcept {
     size_ = 0;
     has_sparse_rows_ = false;
+    precision_ = Precision::f64;
     formats_.reset();
   }
   // How many tensors it has admitted.
@@ -57,15 +58,9 @@ class Group {
     return values_[first_common_ + name.index];
   }
   [[nodiscard]] Box<double> box() const { return {(*this)["param_min"], (*this)["param_max"]}; }
-  [[nodiscard]] bool is_bounded() const {
-    return box().lower != -kInfinity || box().upper != kInfinity;
-  }
+  [[nodiscard]] bool is_bounded() const { return has_bounds(box()); }
   // One that the group is known to have.
   [[nodiscard]] double value_of(std::string_view name) const;
-  [[nodiscard]] bool is_cautious() const {
-    const auto option = find_option(rule_->options, "cautious");
-    return option && values_[*option] != 0;
-  }
 
   // Whether the options call for the slot. That is settled at creation: momentum that has since
   // been set to 0 keeps its buffer.
@@ -88,11 +83,16 @@ class Group {
   [[nodiscard]] OptionValues scheduled_values(std::uint64_t steps_taken) const;
 
  private:
+  static bool has_bounds(Box<double> box) {
+    return box.lower != -kInfinity || box.upper != kInfinity;
+  }
+
   void check_agreement(const OptionValues &values) const;
   void check_box(const OptionValues &values, Format format) const;
   void check_may_vary(std::size_t option, bool has_sparse_rows) const;
   void check_slots_for(std::size_t option) const;
-  void check_scheduled_range(std::size_t option, double value, const Schedule *schedule) const;
+  void check_scheduled_range(std::size_t option, double value, const Schedule *schedule,
+                             Precision precision) const;
 
   const RuleInfo *rule_;
   std::size_t first_common_;

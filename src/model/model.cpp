@@ -70,7 +70,6 @@ void check_sparse(const TensorSpec &tensor, const Group &group) {
                    what...);
   };
   refuse_if(tensor.shape.empty(), "rank 0");
-  refuse_if(group.is_cautious(), "cautious");
   refuse_if(!tensor.plan.takes_sparse_rows, group.rule().name,
             ", whose step for a row depends on the other rows");
   refuse_if(group["state_bits"] == 8, "state_bits 8");
@@ -202,7 +201,7 @@ void Model::replace_groups(std::vector<Group> groups) {
 void Model::check_settings(const Settings &settings) const {
   for (const Group &group : groups_) {
     if (!group.rule().needs_exact_gradients) continue;
-    if (const char *feature = settings.stochastic_feature()) {
+    if (const char *feature = settings.option_for_noisy_gradients()) {
       fail(Status::unsupported, group.rule().name,
            " follows exact gradients, and cannot be combined with ", feature);
     }

@@ -1,11 +1,12 @@
 // How an option is declared, and how code reads one by name at no cost.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cfloat>
 #include <cstddef>
 #include <limits>
+#include <optional>
+#include <span>
 #include <string_view>
 
 namespace optstep {
@@ -61,23 +62,27 @@ struct Option {
 inline constexpr std::size_t kMaxOptions = 32;
 using OptionValues = std::array<double, kMaxOptions>;
 
+using OptionTable = std::span<const Option>;
+
+// A plain loop, since zig's clang misjudges a lambda here at compile time.
+constexpr std::optional<std::size_t> find_option(OptionTable table, std::string_view name) {
+  for (std::size_t i = 0; i < table.size(); ++i) {
+    if (table[i].name == name) return i;
+  }
+  return std::nullopt;
+}
+
+template <class Owner>
+constexpr bool has_option(std::string_view name) {
+  return find_option(Owner::options, name).has_value();
+}
+
 // The position of a name in Owner::options. A misspelt name does not compile.
 template <class Owner>
 struct OptionName {
   // NOLINTNEXTLINE(google-explicit-constructor): lets a string literal be the subscript
-  consteval OptionName(const char *name) {
-    while (std::string_view(Owner::options.at(index).name) != name) ++index;
-  }
-  std::size_t index = 0;
+  consteval OptionName(const char *name) : index(find_option(Owner::options, name).value()) {}
+  std::size_t index;
 };
-
-// Not consteval, nor a lambda: zig's clang then takes every name to be there.
-template <class Owner>
-constexpr bool has_option(std::string_view name) {
-  for (const Option &option : Owner::options) {
-    if (option.name == name) return true;
-  }
-  return false;
-}
 
 }  // namespace optstep

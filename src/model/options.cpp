@@ -38,12 +38,6 @@ std::string text_of(double end) {
 
 }  // namespace
 
-std::optional<std::size_t> find_option(OptionTable table, std::string_view name) {
-  const auto found = std::ranges::find(table, name, &Option::name);
-  if (found == table.end()) return std::nullopt;
-  return found - table.begin();
-}
-
 void fail_unknown_option(std::string_view name, std::string_view owner, OptionTable table,
                          OptionTable other) {
   std::vector<std::string_view> known;

@@ -3,7 +3,6 @@
 
 #include <cfloat>
 #include <cmath>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,8 +11,6 @@
 
 namespace optstep {
 
-using OptionTable = std::span<const Option>;
-
 // What a caller asks for.
 struct Choice {
   std::string_view name;
@@ -21,8 +18,6 @@ struct Choice {
 };
 
 enum class Precision { f32, f64 };
-
-std::optional<std::size_t> find_option(OptionTable table, std::string_view name);
 
 // Fails for a name that is in neither table. `owner` is a rule's name, or empty.
 [[noreturn]] void fail_unknown_option(std::string_view name, std::string_view owner,

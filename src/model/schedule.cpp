@@ -142,7 +142,11 @@ Schedule::Schedule(std::span<const Segment> segments, std::int64_t start) : star
     ends_.push_back(end);
     // Every curve is monotonic. Ever longer warm-ups begin ever nearer to `from`.
     const double first = segment.growth > 1 ? segment.from : segment_at(segment, 0);
-    for (const double value : {first, segment_at(segment, kForever)}) {
+    // One that restarts for ever never reaches its end.
+    const std::uint64_t longest = segment.growth > 1 ? kForever : segment.steps;
+    const double last = length_of(segment) == kForever ? curve_at(segment, longest - 1, longest)
+                                                       : segment_at(segment, kForever);
+    for (const double value : {first, last}) {
       least_ = std::min(least_, value);
       greatest_ = std::max(greatest_, value);
     }

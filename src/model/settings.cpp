@@ -21,7 +21,7 @@ void Settings::set(std::size_t option, double value) {
   values_[option] = flushed(value);
 }
 
-const char *Settings::stochastic_feature() const {
+const char *Settings::option_for_noisy_gradients() const {
   for (const Name name : std::array<Name, 7>{"clip_norm", "clip_value", "ema_decay", "swa",
                                              "accumulate", "dynamic_loss_scale", "loss_scale"}) {
     if ((*this)[name] != options.at(name.index).initial) return options.at(name.index).name;

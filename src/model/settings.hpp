@@ -6,8 +6,6 @@
 #include <span>
 
 #include "model/options.hpp"
-#include "platform/blas_pool.hpp"
-#include "platform/team.hpp"
 
 namespace optstep {
 
@@ -69,13 +67,6 @@ class Settings {
   // For settings that are yet to be given state.
   void reserve_average() { averages_ = true; }
 
-  [[nodiscard]] Team team(const ParallelFor *pool) const {
-    // After a step OpenMP's threads spin for milliseconds, on cores that the other pool then needs.
-    constexpr std::size_t kWorthTheClash = std::size_t{1} << 23U;
-    const auto threads = static_cast<int>((*this)["threads"]);
-    if (pool != nullptr) return {pool, threads};
-    return threads == 0 && has_rival_pool_ ? Team(0, kWorthTheClash) : Team(threads);
-  }
   [[nodiscard]] bool clips() const {
     return (*this)["clip_norm"] != 0 || (*this)["clip_value"] != 0;
   }
@@ -85,14 +76,13 @@ class Settings {
            (*this)["dynamic_loss_scale"] != 0;
   }
   // An option in force that alters the gradient or the weights to evaluate, or null.
-  [[nodiscard]] const char *stochastic_feature() const;
+  [[nodiscard]] const char *option_for_noisy_gradients() const;
 
  private:
   void check_has_effect(std::size_t option, double value) const;
 
   OptionValues values_;
   bool averages_;
-  bool has_rival_pool_ = host_runs_blas_pool();
 };
 
 }  // namespace optstep

@@ -18,7 +18,8 @@ struct TensorPlan {
   Matrices matrices;          // how the scheme reads the elements
   bool is_divisible = false;  // any chunk can be updated apart from the others, even on other ranks
   bool spans_group = false;   // the scheme needs all of a group's tensors at once
-  bool vets_steps = false;    // the scheme's `vet` sees each step first, so none is taken in parts
+  bool vets_steps = false;    // the scheme's `vet` sees each step first
+  bool takes_parts = true;    // a step may bring the tensors in several calls
   bool takes_loss = false;    // each step needs the handle's `loss`
   bool takes_sparse_rows = false;
 

@@ -1,4 +1,4 @@
-// One zeroed allocation that holds every array of a handle.
+// One zeroed, aligned allocation.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,7 @@ namespace optstep {
 
 class Arena {
  public:
-  static constexpr std::size_t kAlignment = 64;
+  static constexpr std::size_t kAlignment = kCacheLine;
 
   Arena() = default;
   explicit Arena(std::size_t bytes);

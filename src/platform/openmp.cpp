@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <string_view>
+#include <utility>
 
 #include "platform/fork.hpp"
 #include "platform/thread_probe.hpp"

@@ -26,8 +26,8 @@ class Team {
   explicit Team(int limit, std::size_t min_elements = 2 * kMinShare)
       : limit_(limit), min_elements_(min_elements) {}
   // On `pool`, which must outlive the team, and never on OpenMP. A null pool means OpenMP.
-  Team(const ParallelFor *pool, int limit, std::size_t min_elements = 2 * kMinShare)
-      : pool_(pool), limit_(limit), min_elements_(min_elements) {}
+  Team(const ParallelFor *pool, int limit)
+      : pool_(pool), limit_(limit), min_elements_(2 * kMinShare) {}
 
   // The most stretches that `share` cuts. They need not run at the same time.
   [[nodiscard]] int size() const;

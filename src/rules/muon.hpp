@@ -50,6 +50,15 @@ struct Muon : Rule<Muon> {
     V rate, of_gradient, step_size;
   };
 
+  static const char *contradiction(const Step<Muon> &step) {
+    const auto is_given = [&](OptionName<Muon> option) {
+      return step[option] != options[option.index].initial;
+    };
+    return step["polar_express"] != 0 && (is_given("ns_a") || is_given("ns_b") || is_given("ns_c"))
+               ? "polar_express has coefficients of its own, so ns_a, ns_b and ns_c have no effect"
+               : nullptr;
+  }
+
   static Scheme::Parameters parameters(const Step<Muon> &step) {
     return {
         .reading = {static_cast<int>(step["stack_dims"]), static_cast<int>(step["outputs_last"])},

@@ -20,14 +20,15 @@ struct RowwiseAdagrad : Rule<RowwiseAdagrad> {
            .rank = Slot::Rank::matrix,
            .shape = Slot::Shape::rows}};
   using Scheme = schemes::Rowwise;
+  static constexpr std::array<Features, 1> fast_paths{0};
 
   template <class V>
   struct Scalars {
     V lr, eps;
   };
 
-  static Scheme::Parameters parameters(const Step<RowwiseAdagrad> & /*step*/) {
-    return {.row_slot = 1};
+  static Scheme::Parameters parameters(const Step<RowwiseAdagrad> &step) {
+    return {.row_slot = 1, .eps = step["eps"]};
   }
 
   static Scalars<double> prepare(Step<RowwiseAdagrad> &step) { return {step["lr"], step["eps"]}; }
@@ -35,7 +36,8 @@ struct RowwiseAdagrad : Rule<RowwiseAdagrad> {
   template <class V>
   static Update<V> update(const Scalars<V> &k, Element<V, 2> &e) {
     V &sum = e.state[0];
-    sum = e.has(sum) ? saturate(e.dither.add(sum, e.g, e.g)) : e.input;
+    if (!e.has(sum)) return {k.lr, e.g * e.input};
+    sum = saturate(e.dither.add(sum, e.g, e.g));
     return {k.lr, e.g / (sqrt(sum) + k.eps)};
   }
 };

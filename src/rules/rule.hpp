@@ -44,7 +44,8 @@ struct Rule {
   using Formula = R;  // a rule derived from another shares its kernels
 
   // The scheme's header says what else it asks of a rule. The usual requests are
-  //   Terms<V> terms(const Scalars<V> &, Element<V, N> &), whose changes to the element are dropped
+  //   Terms<V> terms(const Scalars<V> &, Element<V, N> &), whose changes to the element are
+  //     dropped unless the scheme has kTermsAdvanceState
   //   Scheme::Parameters parameters(const Step<R> &)
   using Scheme = schemes::Elementwise;
 
@@ -65,7 +66,8 @@ struct Rule {
   // A rule that evaluates at another point than p defines all of
   //   double lookback(const double *numbers)
   //   V evaluate(V lookback, const Element<V, N> &)
-  //   void confine(const Scalars<V> &, const Box<V> &, Element<V, N> &), before p is clamped
+  //   void confine(const Scalars<V> &, const Box<V> &, Element<V, N> &), before p is clamped, if it
+  //     takes bounds
 };
 
 // 1 - beta^t. Working on the complement, as 1 - xy = (1 - x) + x (1 - y), cancels no digits.

@@ -17,7 +17,7 @@ struct Sgd : Rule<Sgd> {
       option::cautious()};
   static constexpr std::array slots{
       Slot{.name = "momentum_buffer", .with = "momentum", .may_start_late = true}};
-  static constexpr std::array<Features, 1> fast_paths{0};
+  static constexpr std::array<Features, 3> fast_paths{0, kOtherSlots, kCouples | kOtherSlots};
 
   static const char *contradiction(const Step<Sgd> &step) {
     if (step["cautious"] != 0 && step["momentum"] == 0) return "cautious needs momentum above 0";

@@ -39,24 +39,19 @@ struct Soap : Rule<Soap> {
     return Scheme::has_factor(stack.*Side, static_cast<std::size_t>(step["max_precond_dim"]));
   }
 
-  static constexpr auto left_square = [](const char *slot_name) {
+  static constexpr auto square = [](const char *slot_name, Slot::Shape shape) {
     return Slot{.name = slot_name,
                 .min_bits = 32,
-                .shape = Slot::Shape::row_square,
-                .repeat = one_if_factored<&Matrices::rows>};
-  };
-  static constexpr auto right_square = [](const char *slot_name) {
-    return Slot{.name = slot_name,
-                .min_bits = 32,
-                .shape = Slot::Shape::column_square,
-                .repeat = one_if_factored<&Matrices::columns>};
+                .shape = shape,
+                .repeat = shape == Slot::Shape::row_square ? one_if_factored<&Matrices::rows>
+                                                           : one_if_factored<&Matrices::columns>};
   };
   static constexpr std::array slots{Slot{.name = "exp_avg", .min_bits = 32},
                                     Slot{.name = "exp_avg_sq", .min_bits = 32, .nonnegative = true},
-                                    left_square("left_factor"),
-                                    left_square("left_basis"),
-                                    right_square("right_factor"),
-                                    right_square("right_basis")};
+                                    square("left_factor", Slot::Shape::row_square),
+                                    square("left_basis", Slot::Shape::row_square),
+                                    square("right_factor", Slot::Shape::column_square),
+                                    square("right_basis", Slot::Shape::column_square)};
 
   template <class V>
   struct Scalars {

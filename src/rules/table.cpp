@@ -6,9 +6,6 @@
 #include "simd/loops.hpp"
 #include "simd/pow.hpp"
 
-#define OPTSTEP_QUOTE(name) #name
-#define OPTSTEP_NAME_OF(name) OPTSTEP_QUOTE(name)
-
 namespace optstep::OPTSTEP_ISA {
 namespace {
 
@@ -25,9 +22,9 @@ using Mixed =
 // Doubles and mixed formats are not worth the size of a rule's fast paths.
 template <class R, class Form, Pass ThePass>
 constexpr Kernel kernel_of() {
-  if constexpr (ThePass == Pass::update && !R::fast_paths.empty() &&
+  if constexpr ((ThePass == Pass::update || ThePass == Pass::terms) && !R::fast_paths.empty() &&
                 !std::is_same_v<Form, Double> && !std::is_same_v<Form, Mixed>) {
-    return update_by_fastest_path<R, Form>;
+    return by_fastest_path<R, Form, ThePass>;
   } else {
     return Driver<R, Form, ThePass>::kernel;
   }
@@ -89,6 +86,6 @@ constexpr auto kSelectors = selectors_of(rules::All{});
 
 extern const Kernels kTable;
 constinit const Kernels kTable{
-    {kLoops<float>, kLoops<double>}, OPTSTEP_NAME_OF(OPTSTEP_ISA), kSelectors.data()};
+    {kLoops<float>, kLoops<double>}, OPTSTEP_ISA_NAME, kSelectors.data()};
 
 }  // namespace optstep::OPTSTEP_ISA

@@ -28,7 +28,14 @@ double share_kept(const Kernels &kernels, const Team &team, const Job &job,
 
 }  // namespace
 
+bool is_cautious(const Group &group) {
+  const auto option = find_option(group.rule().options, "cautious");
+  return option && group.values()[*option] != 0;
+}
+
 TensorPlan Cautious::plan(const TensorSpec &tensor, const Group & /*group*/) const {
+  tensor.require(tensor.max_sparse_rows == 0, Status::unsupported,
+                 "sparse rows cannot be combined with cautious");
   return {.scheme = this, .matrices = tensor.as_rows()};
 }
 
@@ -50,9 +57,7 @@ void set_caution_gain(const Kernels &kernels, const Team &team, const Job &job, 
 
 void update_whole(const Context &context, const Job &job, Coefficients &coefficients) {
   set_caution_gain(context.kernels, context.team, job, nullptr, coefficients);
-  context.team.share_chunks(job.count, [&](std::size_t begin, std::size_t count) {
-    job.kernels->update(job.args(coefficients, begin, count));
-  });
+  run_kernel(job.kernels->update, job, coefficients, context.team);
 }
 
 }  // namespace optstep::schemes

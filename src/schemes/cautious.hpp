@@ -13,6 +13,8 @@ class Team;
 
 namespace optstep::schemes {
 
+bool is_cautious(const Group &group);
+
 // Takes the place of Elementwise.
 class Cautious final : public Scheme {
  public:

@@ -79,7 +79,7 @@ class TensorStep {
 
  private:
   void run_kernel(Kernel kernel, const T *input, T *output) const {
-    schemes::run_kernel(kernel, job_, job_.cohort->coefficients, workers_.team, input, output);
+    optstep::run_kernel(kernel, job_, job_.cohort->coefficients, workers_.team, input, output);
   }
 
   // Scales down a gradient whose squares would overflow the factors. The rule divides by the root

@@ -83,7 +83,7 @@ void update_packed(const Job &job, const RowBlock &block) {
 }  // namespace
 
 TensorPlan Elementwise::plan(const TensorSpec &tensor, const Group &group) const {
-  if (group.is_cautious()) return kSharedScheme<Cautious>.plan(tensor, group);
+  if (is_cautious(group)) return kSharedScheme<Cautious>.plan(tensor, group);
   return {.scheme = this,
           .matrices = tensor.as_rows(),
           .is_divisible = true,

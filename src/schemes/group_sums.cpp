@@ -11,7 +11,7 @@ namespace optstep::schemes {
 TensorPlan GroupSums::plan(const TensorSpec &tensor, const Group &group) const {
   return {.scheme = this,
           .matrices = tensor.as_rows(),
-          .is_divisible = !group.is_cautious(),
+          .is_divisible = !is_cautious(group),
           .spans_group = true};
 }
 

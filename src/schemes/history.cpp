@@ -57,7 +57,7 @@ class Iteration {
   void search() {
     LineSearch &line = now_.search;
     const bool starts = line.trials == 0;
-    if (now_.converged != 0 && !starts) return;
+    if (now_.converged != 0 && !starts) return reconsider();
     const double given = *context_.loss;
     const HistoryPasses::Survey survey =
         std::isfinite(given) ? passes_.survey() : HistoryPasses::Survey{};
@@ -70,12 +70,12 @@ class Iteration {
     switch (starts ? LineSearch::Verdict::accept : line.judge(loss, survey.slope, epsilon)) {
       case LineSearch::Verdict::accept:
         accept(survey, 0);
-        return is_flat() ? converge(loss) : set_out(loss);
+        return is_flat() ? converge(loss, -DBL_MAX) : set_out(loss);
       case LineSearch::Verdict::try_again:
         return passes_.move(line.length);
       case LineSearch::Verdict::give_up:
         // The history may be to blame, so the gradient alone gets a try.
-        if (pairs_.count == 0) return converge(line.start_loss);
+        if (pairs_.count == 0) return converge(line.start_loss, 0);
         pairs_.count = 0;
         return set_out(line.start_loss);
     }
@@ -140,18 +140,26 @@ class Iteration {
       now_.scale = 0;
       slope = aim(1 / now_.gradient_norm, parameters_.lr);
     }
+    if (!descends(slope)) return converge(loss, 0);
     // The slope of that first direction says nothing of how much there is to gain.
-    if (!descends(slope) || (now_.scale != 0 && slope >= -parameters_.tolerance_change))
-      return converge(loss);
+    if (now_.scale != 0 && slope >= -parameters_.tolerance_change) return converge(loss, slope);
     now_.converged = 0;
     now_.search = LineSearch::from(loss, slope, parameters_.lr);
     if (parameters_.lr == 0) now_.search.trials = 0;  // wait here for a schedule to raise it
   }
 
-  void converge(double loss) {
+  // `slope` is what going on might gain: 0 if nothing, and -DBL_MAX if that is not known.
+  void converge(double loss, double slope) {
     now_.converged = 1;
-    now_.search = LineSearch::from(loss, 0, 0);
+    now_.search = LineSearch::from(loss, slope, 0);
     passes_.move(0);
+  }
+
+  // A run that stopped at a tolerance goes on once that is lowered.
+  void reconsider() {
+    if (now_.search.start_slope >= -parameters_.tolerance_change || is_flat()) return;
+    pairs_.count = 0;  // their products with the gradient are gone
+    set_out(now_.search.start_loss);
   }
 
   const Context &context_;
@@ -196,6 +204,7 @@ TensorPlan History::plan(const TensorSpec &tensor, const Group &group) const {
           .is_divisible = true,
           .spans_group = true,
           .vets_steps = true,
+          .takes_parts = false,
           .takes_loss = chosen.searches,
           .own_scratch = HistoryPasses::scratch_bytes(tensor.size, chosen.capacity),
           .shared_scratch = chosen.capacity * (sizeof(PairProducts) + sizeof(PairWeights))};

@@ -24,9 +24,4 @@ TensorPlan plan_matrices(const Scheme &scheme, const TensorSpec &tensor, const M
   return plan;
 }
 
-std::size_t cost_of(const Matrices &stack) {
-  // Each element takes part in a few products, whose depth is about a side of the matrix.
-  return stack.count * stack.size_of_one() * (2 + (stack.rows + stack.columns) / 16);
-}
-
 }  // namespace optstep::schemes

@@ -1,8 +1,6 @@
 // How a tensor is read as a stack of matrices, each with a row for each of a layer's outputs.
 #pragma once
 
-#include <cstddef>
-
 #include "base/format.hpp"
 
 namespace optstep {

@@ -123,11 +123,27 @@ TensorPlan Orthogonalized::plan(const TensorSpec &tensor, const Group &group) co
   tensor.require(reading.finds_matrices_in(tensor), Status::unsupported, "stack_dims ",
                  reading.stack_dims, " leaves no matrix in a tensor of rank ", tensor.shape.size());
   const Matrices stack = reading.read(tensor, group);
-  return in_arithmetic_of(tensor.param_format, [&]<class T>(T) {
+  TensorPlan plan = in_arithmetic_of(tensor.param_format, [&]<class T>(T) {
     linalg::Scratch counter;
     take_elements<T>(counter, tensor.size);
     return plan_matrices(*this, tensor, stack, counter.bytes(), MatrixWork<T>::bytes_for(stack));
   });
+  plan.vets_steps = true;
+  return plan;
+}
+
+// The coefficients are set one at a time, so they can be judged only when they are used.
+Scrutiny Orthogonalized::vet(const Context &context, std::size_t group,
+                             const JobList & /*all*/) const {
+  const Group &own = context.model.groups()[group];
+  const linalg::Iteration iteration = parameters({.values = &own.values()}).iteration;
+  const double rounding = iteration.in_bf16 ? 0x1p-7 : 0x1p-14;
+  if (!iteration.is_polar_express && !linalg::stays_bounded(iteration, rounding)) {
+    const auto [a, b, c] = iteration.quintic;
+    fail(Status::value, "group ", Quoted{own.name()},
+         ": the Newton-Schulz iteration diverges with ", "ns_a ", a, ", ns_b ", b, " and ns_c ", c);
+  }
+  return Scrutiny::full;
 }
 
 void Orthogonalized::update(const Context &context, const JobList &list) const {

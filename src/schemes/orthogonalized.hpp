@@ -34,6 +34,8 @@ class Orthogonalized final : public SchemeWith<OrthogonalizedParameters> {
   using SchemeWith::SchemeWith;
 
   [[nodiscard]] TensorPlan plan(const TensorSpec &tensor, const Group &group) const override;
+  [[nodiscard]] Scrutiny vet(const Context &context, std::size_t group,
+                             const JobList &all) const override;
   void update(const Context &context, const JobList &list) const override;
 };
 

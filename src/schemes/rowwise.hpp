@@ -1,5 +1,6 @@
 // For rules that keep one sum for each row. It adds each row's mean g^2 to that sum, and supplies
-// the sum as the input. Below rank 2 the rule runs as Elementwise.
+// 1 / (sqrt(sum) + eps) as the input, so that a row takes one root. Below rank 2 the rule runs as
+// Elementwise.
 #pragma once
 
 #include <cstddef>
@@ -10,6 +11,7 @@ namespace optstep::schemes {
 
 struct RowwiseParameters {
   std::size_t row_slot;  // holds the sums
+  double eps;
 };
 
 class Rowwise final : public SchemeWith<RowwiseParameters> {

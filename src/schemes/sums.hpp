@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstddef>
-#include <numeric>
 
 #include "base/chunk.hpp"
 #include "step/context.hpp"
@@ -31,9 +30,8 @@ void sum_terms(const Job &job, const Coefficients &coefficients, decltype(Loops<
   });
 }
 
-// Adds up the chunks' sums of one term, in order.
 inline double total_of(const Tensor &tensor, std::size_t term) {
-  return std::accumulate(tensor.chunk_sums(term), tensor.chunk_sums(term) + tensor.chunks(), 0.0);
+  return sum_of_chunks(tensor.chunk_sums(term), tensor.size);
 }
 
 // Sums the squares of the terms over one tensor, and returns the coefficients for its update.

@@ -1,6 +1,7 @@
 // The one loop around every rule: it loads, clips, decays, calls the rule, averages and stores.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <tuple>
@@ -49,12 +50,14 @@ struct Variant {
 // In place of a fixed set of features: the loop tests for each.
 inline constexpr Features kAnyFeatures = ~0U;
 
-// The slots of a tensor whose options call for no others.
+// The streamed slots of a matrix whose options call for no others.
 template <class R>
 inline constexpr std::uint64_t kUsualSlots = [] {
   std::uint64_t bits = 0;
   for (std::size_t s = 0; s < R::slots.size(); ++s) {
-    if (R::slots[s].is_streamed() && R::slots[s].with == nullptr) bits |= std::uint64_t{1} << s;
+    const Slot &slot = R::slots[s];
+    if (slot.is_streamed() && slot.with == nullptr && slot.rank != Slot::Rank::vector)
+      bits |= std::uint64_t{1} << s;
   }
   return bits;
 }();
@@ -77,9 +80,7 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   static constexpr Features kImpossible = only_if(!has_option<R>("cautious"), kCautious) |
                                           only_if(!has_option<R>("cautious_decay"), kCautiousDecay);
   static constexpr bool kWrites = ThePass == Pass::update;
-  // One pass writes the state: `update`, unless the scheme says that `terms` does.
-  static constexpr Pass kAdvancing = requires { R::Scheme::kTermsAdvanceState; }
-  ? Pass::terms : Pass::update;
+  static constexpr Pass kAdvancing = R::Scheme::kTermsAdvanceState ? Pass::terms : Pass::update;
   static constexpr std::size_t kFetchAhead = 1024 / sizeof(T);
 
  public:
@@ -131,7 +132,7 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   }
 
   [[nodiscard]] std::uint64_t present() const {
-    return Fixed == kAnyFeatures ? present_ : kUsualSlots<R>;
+    return (Fixed & kOtherSlots) != 0 ? present_ : kUsualSlots<R>;
   }
 
   [[nodiscard]] bool has_master() const {
@@ -264,6 +265,9 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   template <class Extent>
   [[nodiscard]] V load_gradient(std::size_t i, V p, Extent extent) const {
     V g = grads_.load(i, extent);
+    if constexpr (Form::kParams == kCallerFormats<float>) {
+      if (grads_.is(Format::f32) && !params_.is(Format::f32)) g = without_payload(g);
+    }
     if (!has(kAdjustsGradient)) [[likely]]
       return g;
     g = g * common_.scale;
@@ -304,7 +308,8 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   void average(std::size_t i, V weights, Extent extent) {
     if (has(kRestartsAverage)) return weights.store(average_ + i, extent);
     const V before = V::load(average_ + i, extent);
-    dither_.add(before, common_.average_rate, weights - before).store(average_ + i, extent);
+    const V moved = dither_.add(before, common_.average_rate, weights - before);
+    if_less(abs(weights), V(INFINITY), moved, weights).store(average_ + i, extent);  // as in a mask
   }
 
   template <std::size_t I>
@@ -329,16 +334,16 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
 };
 
 // Runs the loop that was compiled for exactly this step's features, if the rule asks for one.
-template <class R, class Form, std::size_t Path = 0>
-void update_by_fastest_path(const KernelArgs &args) {
+template <class R, class Form, Pass ThePass, std::size_t Path = 0>
+void by_fastest_path(const KernelArgs &args) {
   // Loops that round are several times the size, so only the first is made.
   if constexpr (Path == R::fast_paths.size() || (Form::kRounds && Path == 1)) {
-    Driver<R, Form, Pass::update>::kernel(args);
-  } else if (args.coefficients->features == R::fast_paths[Path] &&
-             args.storage->present == kUsualSlots<R>) {
-    Driver<R, Form, Pass::update, R::fast_paths[Path]>::kernel(args);
+    Driver<R, Form, ThePass>::kernel(args);
+  } else if ((args.coefficients->features | only_if(args.storage->present != kUsualSlots<R>,
+                                                    kOtherSlots)) == R::fast_paths[Path]) {
+    Driver<R, Form, ThePass, R::fast_paths[Path]>::kernel(args);
   } else {
-    update_by_fastest_path<R, Form, Path + 1>(args);
+    by_fastest_path<R, Form, ThePass, Path + 1>(args);
   }
 }
 

@@ -16,6 +16,7 @@ enum Feature : Features {
   kBounds = 1U << 7U,
   kCautious = 1U << 8U,
   kCautiousDecay = 1U << 9U,
+  kOtherSlots = 1U << 10U,  // only in a rule's fast_paths: the tensor has optional slots
 };
 
 inline constexpr Features kAdjustsGradient = kScales | kClamps | kCouples;

@@ -4,30 +4,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 
 #include "base/box.hpp"
 #include "base/format.hpp"
+#include "base/in_both.hpp"
 #include "simd/dither.hpp"
 #include "simd/features.hpp"
 
 namespace optstep {
-
-// One of something for each type of arithmetic.
-template <template <class> class Of>
-struct InBoth {
-  Of<float> f32;
-  Of<double> f64;
-
-  template <class T>
-  [[nodiscard]] const Of<T> &in() const {
-    if constexpr (std::is_same_v<T, float>) {
-      return f32;
-    } else {
-      return f64;
-    }
-  }
-};
 
 // The numbers that the driver uses around any rule.
 template <class T>
@@ -105,7 +89,7 @@ struct Formats {
   bool master;
 };
 
-// `update` alone writes the tensor; the others write KernelArgs::outputs.
+// `update` writes the tensor, and the others KernelArgs::outputs. See also kTermsAdvanceState.
 struct RuleKernels {
   Kernel update;
   Kernel terms;      // null for a rule that has none
@@ -163,9 +147,5 @@ struct Kernels : InBoth<Loops> {
   const char *isa;
   const Select *select;  // by RuleInfo::index
 };
-
-// The best table that this CPU can run, no better than `cap` (empty for none).
-// Null if `cap` names no ISA.
-const Kernels *choose_kernels(const char *cap);
 
 }  // namespace optstep

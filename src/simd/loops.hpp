@@ -32,7 +32,11 @@ template <class T>
   Stream<T, kAllFormats<T>> stream(array, &pending);
   for_each_block(begin, begin + count, [&](std::size_t block, std::size_t from, std::size_t to) {
     for_each_vector<T>(from, to, [&](std::size_t i, auto extent) {
-      stream.store(i, Vec<T>::load(values + (i - begin), extent), extent, Nearest{});
+      Vec<T> x = Vec<T>::load(values + (i - begin), extent);
+      if constexpr (sizeof(T) == 4) {
+        if (!stream.is(Format::f32)) x = without_payload(x);
+      }
+      stream.store(i, x, extent, Nearest{});
     });
     stream.close(block, to - from);
   });
@@ -85,12 +89,14 @@ template <class T>
         column_sums[j] = sum;
       }
     } else {
-      for (const T *row = values; row < values + size; row += matrices.columns) {
-        for_each_vector<T>(0, matrices.columns, [&](std::size_t j, auto extent) {
-          const V x = V::load(row + j, extent);
-          fma(V(weight) * x, x, V::load(column_sums + j, extent)).store(column_sums + j, extent);
-        });
-      }
+      for_each_vector<T>(0, matrices.columns, [&](std::size_t j, auto extent) {
+        V sum = V::load(column_sums + j, extent);
+        for (std::size_t i = j; i < size; i += matrices.columns) {
+          const V x = V::load(values + i, extent);
+          sum = fma(V(weight) * x, x, sum);
+        }
+        sum.store(column_sums + j, extent);
+      });
     }
     values += size;
   }

@@ -23,7 +23,7 @@ inline Vec<T> polynomial(const std::array<double, N> &coefficients, Vec<T> x) {
   return sum;
 }
 
-// log2((1 + z) / (1 - z)) / z, as a series in z^2. It is exact in T for |z| up to 0.172.
+// log2((1 + z) / (1 - z)) / z, as a series in z^2. It has T's precision for |z| up to 0.172.
 template <class T>
 inline constexpr auto kLog2Series = [] {
   std::array<double, sizeof(T) == 4 ? 5 : 10> series{};
@@ -32,7 +32,7 @@ inline constexpr auto kLog2Series = [] {
   return series;
 }();
 
-// 2^x. It is exact in T for |x| up to 1/2.
+// 2^x. It has T's precision for |x| up to 1/2.
 template <class T>
 inline constexpr auto kExp2Series = [] {
   std::array<double, sizeof(T) == 4 ? 8 : 14> series{1};

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <array>
+#include <cfloat>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <numbers>
@@ -99,29 +101,32 @@ inline Vec<float> from_upper_halves(Halves x) {
 
 inline Vec<float> from_fp16_halves(Halves x) { return {low_fp16(x), high_fp16(x)}; }
 
+// Noise would carry a NaN's full payload into the sign. Only a caller's floats can bring one.
+inline Vec<float> without_payload(Vec<float> x) {
+  return if_less(abs(x), Vec<float>(INFINITY), x, x & Bits(0xFFC00000).bits_as<float>());
+}
+
 inline Halves round_to_upper_halves(Vec<float> x, Bits noise) {
   const Bits sum = x.bits_as<std::uint32_t>() + noise;
   return upper_halves(sum.low, sum.high);
 }
 
-// Rounding to fp16 saturates here.
-inline constexpr float kLargestFp16 = 65504;
-
+// Both ways of rounding to fp16 stop at its largest value.
 inline Halves nearest_fp16(Vec<float> x) {
   using V = Vec<float>;
+  constexpr float kLargestFp16 = 65504;
   const V clamped = min(V(kLargestFp16), max(V(-kLargestFp16), x));
   return to_fp16(clamped.low, clamped.high);
 }
 
+// The noise is added as a float, since subnormal halves are all spaced as those at 2^-14 are.
 inline Halves round_to_fp16(Vec<float> x, Bits noise) {
   using V = Vec<float>;
-  const V size = min(V(kLargestFp16), abs(x));
-  // Subnormal halves are spaced as the lowest normal ones are, so they round among those.
-  const V lift = if_less(size, V(0x1p-14F), V(0x1p-14F), V(0));
-  const Bits lifted = (size + lift).bits_as<std::uint32_t>();
-  const Bits kept = (lifted + noise) & Bits(~0U << kFp16Drops);
-  const V rounded = copysign(kept.bits_as<float>() - lift, x);
-  return to_fp16(rounded.low, rounded.high);
+  // Never 0, which times an infinite x would be NaN.
+  const V share = (noise | V(1 + FLT_EPSILON).bits_as<std::uint32_t>()).bits_as<float>() - V(1);
+  const V size = x & V(INFINITY);  // its exponent alone
+  const V noisy = fma(share, copysign(max(V(0x1p-14F), size), x), x);
+  return truncate_to_fp16(noisy.low, noisy.high);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 // An array in any format, read and written as vectors of T.
 #pragma once
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -46,6 +45,10 @@ class Stream {
         bases_(array.bases),
         pending_(pending),
         format_(array.format) {}
+
+  [[nodiscard]] bool is(Format format) const {
+    return Possible == set_of(format) || ((Possible & set_of(format)) != 0 && format_ == format);
+  }
 
   void open(std::size_t block) {
     if constexpr (kIsNarrow) {
@@ -103,9 +106,6 @@ class Stream {
  private:
   static constexpr bool kIsNarrow = Possible != set_of(kFormatOf<T>);
 
-  [[nodiscard]] bool is(Format format) const {
-    return Possible == set_of(format) || ((Possible & set_of(format)) != 0 && format_ == format);
-  }
   [[nodiscard]] bool is_bytes() const { return is(Format::signed8) || is(Format::unsigned8); }
 
   [[nodiscard]] V widen(Halves x) const {
@@ -114,10 +114,6 @@ class Stream {
 
   template <class Rounding>
   [[nodiscard]] Halves narrow(V x, Rounding rounding) const {
-    // Noise would carry a NaN's full payload into the sign. Only a float gradient can bring one.
-    if constexpr ((Possible & kCallerFormats<T>) == kCallerFormats<T>) {
-      x = if_less(abs(x), V(INFINITY), x, x & Bits(0xFFC00000).bits_as<float>());
-    }
     if (!is(Format::f16)) return round_to_upper_halves(x, rounding.template noise<kBf16Drops>(x));
     if (std::is_same_v<Rounding, Nearest>) return nearest_fp16(x);
     return round_to_fp16(x, rounding.template noise<kFp16Drops>(x));

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <limits>
-#include <type_traits>
 
 #include "base/format.hpp"
 #include "simd/isa/operations.hpp"

@@ -1,6 +1,7 @@
 #include "state/buffers.hpp"
 
 #include "base/error.hpp"
+#include "platform/compiler.hpp"
 
 namespace optstep {
 
@@ -24,7 +25,8 @@ void BufferChecker::check_closely(std::size_t index, const Buffers &buffers) con
     require(spec.max_sparse_rows != 0, " was given rows, but its max_sparse_rows is 0");
     require(buffers.row_count <= spec.max_sparse_rows, " was given ", buffers.row_count,
             " rows, but its max_sparse_rows is ", spec.max_sparse_rows);
-    if (buffers.flags == 0) expected = buffers.row_count * tensors_[index].plan.matrices.columns;
+    if (buffers.flags == 0)
+      expected = size_product(buffers.row_count, tensors_[index].plan.matrices.columns);
     require(buffers.grads != nullptr || expected == 0, " was given rows, but grads is NULL");
   } else {
     require(buffers.row_count == 0, " was given a row_count, but rows is NULL");

@@ -25,7 +25,7 @@ auto sort_key(const Job &job) {
                     job.index);
 }
 
-// Tensors that stand for a caller's whole ones have no arrays, and their gradient is not read.
+// Null for a sharded handle's whole tensors, which have no state.
 const void *accumulated_of(const Tensor &tensor) {
   return tensor.storage.arrays == nullptr ? nullptr : tensor.storage.arrays[kAccumulated].data;
 }
@@ -49,7 +49,7 @@ Binder::Binder(const Model &model, std::span<const Tensor> tensors, bool accumul
     return tensor.plan.is_divisible && list_key(tensor) == list_key(tensors.front());
   });
   sorted_.reserve(has_one_list ? 0 : tensors.size());
-  lists_.reserve(has_one_list ? 1 : tensors.size());
+  lists_.reserve(sorted_.capacity());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (model.tensors()[i].max_sparse_rows != 0)
       sparse_.try_emplace(i, model.tensors()[i], accumulates);
@@ -78,6 +78,10 @@ void Binder::add(Request &request, std::size_t index, const Buffers &buffers) {
          .params = buffers.params,
          .grads = is_given ? buffers.grads : accumulated_of(tensor),
          .count = tensor.size,
+         .sparse = nullptr,
+         .kernels = &tensor.kernels,
+         .cohort = nullptr,
+         .start = 0,
          .numbers = tensor.state().numbers,
          .chunk_sums = tensor.chunk_sums(0),
          .index = static_cast<std::uint32_t>(index),
@@ -92,26 +96,22 @@ void Binder::add(Request &request, std::size_t index, const Buffers &buffers) {
     }
   }
   if (!sparse_.empty()) take_rows(request, job, buffers);
-  job.kernels =
-      job.grad_format == tensor.grad_format ? &tensor.kernels : &tensor.own_gradient_kernels;
+  if (job.grad_format != tensor.grad_format) job.kernels = &tensor.own_gradient_kernels;
   jobs_.all.extend(job);
 }
 
 void Binder::sort_by_scheme() {
   const std::span<const Job> all = jobs_.all.jobs;
+  if (sorted_.capacity() == 0 || all.size() == 1) return;
   lists_.clear();
-  if (sorted_.capacity() == 0 || all.size() == 1) {
-    if (!all.empty()) lists_.push_back(jobs_.all);
-  } else {
-    sorted_.assign(all.begin(), all.end());
-    std::ranges::sort(sorted_, {}, sort_key);
-    for (Job &job : sorted_) {
-      if (lists_.empty() || list_key(*job.tensor) != list_key(*lists_.back().jobs.back().tensor))
-        lists_.emplace_back();
-      lists_.back().extend(job);
-    }
+  sorted_.assign(all.begin(), all.end());
+  std::ranges::sort(sorted_, {}, sort_key);
+  for (Job &job : sorted_) {
+    if (lists_.empty() || list_key(*job.tensor) != list_key(*lists_.back().jobs.back().tensor))
+      lists_.emplace_back();
+    lists_.back().extend(job);
   }
-  jobs_.by_scheme = lists_;
+  jobs_.sorted = lists_;
 }
 
 const Jobs &Binder::bind_anew(const Context &context, const BufferList &list, Use use,
@@ -133,7 +133,6 @@ const Jobs &Binder::bind_one(const Context &context, std::size_t tensor, const B
   context.model.check_tensor(tensor);
   Request request = begin(context, use, accumulated);
   add(request, tensor, request.checker.checked(tensor, buffers));
-  if (use == Use::both) sort_by_scheme();
   return jobs_;
 }
 

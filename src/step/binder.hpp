@@ -18,7 +18,12 @@ namespace optstep {
 
 struct Jobs {
   JobList all;
-  std::span<const JobList> by_scheme;  // the same jobs; empty unless the parameters are used
+  std::span<const JobList> sorted;  // the same jobs; empty if `all` has but one scheme
+
+  // For jobs that use the parameters.
+  [[nodiscard]] std::span<const JobList> by_scheme() const {
+    return sorted.empty() ? std::span(&all, all.jobs.empty() ? 0 : 1) : sorted;
+  }
 };
 
 class Binder {
@@ -65,7 +70,7 @@ class Binder {
 
   // All at their full capacity from the start.
   std::vector<Job> in_order_;
-  std::vector<Job> sorted_;  // unused if all tensors have one list
+  std::vector<Job> sorted_;  // these two are unused if all tensors have one list
   std::vector<JobList> lists_;
   Jobs jobs_{};
   // The buffers that jobs_ was made from, if it would be made the same again. Most callers pass the

@@ -37,12 +37,6 @@ void Fault::raise(const Model &model) const {
        ", whose square overflows; clip_norm or clip_value would admit it");
 }
 
-void GradStats::add(const GradStats &other) {
-  squares += other.squares;
-  huge_squares += other.huge_squares;
-  if (other.fault.kind > fault.kind) fault = other.fault;
-}
-
 double GradStats::norm() const {
   return huge_squares == 0 ? std::sqrt(squares) : scaled_norm(*this) / kHugeScale;
 }

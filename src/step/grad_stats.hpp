@@ -9,12 +9,8 @@ namespace optstep {
 
 // The worst element of a gradient.
 struct Fault {
-  enum class Kind {
-    none,
-    square_overflows,
-    overflows_unscaled,
-    nonfinite
-  };  // from harmless to worst
+  // From harmless to worst.
+  enum class Kind { none, square_overflows, overflows_unscaled, nonfinite };
 
   Kind kind = Kind::none;
   std::size_t tensor = 0;
@@ -35,7 +31,11 @@ struct GradStats {
   double huge_squares = 0;  // of elements times kHugeScale, where plain squares would overflow
   Fault fault;
 
-  void add(const GradStats &other);
+  void add(const GradStats &other) {
+    squares += other.squares;
+    huge_squares += other.huge_squares;
+    if (other.fault.kind > fault.kind) fault = other.fault;
+  }
   [[nodiscard]] double norm() const;
   // x / norm(), even where the norm is beyond double's range.
   [[nodiscard]] double over_norm(double x) const;

@@ -35,7 +35,7 @@ struct Job {
     return view_of(grads, grad_format).at(element);
   }
 
-  // For a range of a dense job.
+  // For a range of the gradient. For sparse rows, the caller then sets `begin`.
   [[nodiscard]] KernelArgs args(const Coefficients &coefficients, std::size_t begin,
                                 std::size_t length) const {
     return {.storage = &tensor->storage,
@@ -77,6 +77,18 @@ void for_each_tensor_without_job(std::size_t tensors, const JobList &list, const
       visit(index);
     }
   }
+}
+
+// Runs a kernel over a dense job. `input` and `output` are whole vectors long, or null.
+template <class T = float>
+void run_kernel(Kernel kernel, const Job &job, const Coefficients &coefficients, const Team &team,
+                const T *input = nullptr, T *output = nullptr) {
+  team.share_chunks(job.count, [&](std::size_t begin, std::size_t count) {
+    KernelArgs args = job.args(coefficients, begin, count);
+    if (input != nullptr) args.input = input + begin;
+    if (output != nullptr) args.outputs = {output + begin};
+    kernel(args);
+  });
 }
 
 // Shares the jobs' elements among the team and calls work(job, begin, count) on each piece. Pieces

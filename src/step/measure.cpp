@@ -1,8 +1,5 @@
 #include "step/measure.hpp"
 
-#include <cmath>
-#include <numeric>
-
 #include "base/chunk.hpp"
 #include "step/sparse_rows.hpp"
 
@@ -22,10 +19,6 @@ std::size_t element_of(const Job &job, std::size_t position) {
   if (job.sparse == nullptr) return job.tensor->storage.first + position;
   const std::size_t width = job.tensor->plan.matrices.columns;
   return job.sparse->rows()[position / width] * width + position % width;
-}
-
-double squares_of(const Job &job) {
-  return std::accumulate(job.chunk_sums, job.chunk_sums + divide_up(job.count, kChunk), 0.0);
 }
 
 // The rare slow path: element by element through the chunks whose sums are suspect.
@@ -61,7 +54,7 @@ double squares_of(const Job &job) {
                                         double unscale) {
   GradStats total;
   for (const Job &job : list.jobs) {
-    const double squares = squares_of(job);
+    const double squares = sum_of_chunks(job.chunk_sums, job.count);
     total.add(is_safe(squares, unscale, job.grad_format) ? GradStats{squares}
                                                          : inspect(context, job, unscale));
     if (total.fault.kind == Fault::Kind::nonfinite) break;
@@ -78,7 +71,7 @@ GradStats measure_gradient(const Context &context, const JobList &list, double u
     sum_squares(job.grads_at(begin), job.grad_format, count, &job.chunk_sums[begin / kChunk]);
   });
   GradStats total;
-  for (const Job &job : list.jobs) total.squares += squares_of(job);
+  for (const Job &job : list.jobs) total.squares += sum_of_chunks(job.chunk_sums, job.count);
   if (!is_safe(total.squares, unscale, Format::f32))
     total = total_with_care(context, list, unscale);
   if (context.collective != nullptr) context.collective->all_reduce(total);

@@ -16,21 +16,18 @@ class Parts {
   explicit Parts(std::size_t tensors) : parts_(tensors) {}
 
   [[nodiscard]] Phase phase() const { return phase_; }
-  [[nodiscard]] bool is_measured(std::size_t tensor) const {
-    return parts_[tensor].stats.has_value();
-  }
+  [[nodiscard]] bool is_measured(std::size_t tensor) const { return parts_[tensor].is_measured; }
   [[nodiscard]] bool is_updated(std::size_t tensor) const { return parts_[tensor].is_updated; }
 
-  // These two are empty if the caller left measuring out. `total` adds the tensors in their own
-  // order, as a whole step does, and finds their faults under the loss scale that is now in force.
+  // The sum in the tensors' order, as in a whole step, with faults judged under this loss scale.
+  // Empty if nothing was measured.
   [[nodiscard]] std::optional<GradStats> total(const Model &model, double unscale) const;
-  // It takes no time, and has the norm of `total` once every tensor is measured or the step
-  // decided.
+  // The running sum, in the order of the calls. It becomes `total` once every tensor is measured
+  // or the step is decided.
   [[nodiscard]] const std::optional<GradStats> &so_far() const { return so_far_; }
 
-  // `stats` is empty for a tensor that stands still.
-  void record(const Model &model, std::size_t tensor, const std::optional<GradStats> &stats,
-              double unscale);
+  // `stats` is null for a tensor that stands still.
+  void record(const Model &model, std::size_t tensor, const GradStats *stats, double unscale);
   void decide(bool is_taken, const std::optional<GradStats> &total) {
     phase_ = is_taken ? Phase::updating : Phase::skipping;
     so_far_ = total;
@@ -40,8 +37,9 @@ class Parts {
 
  private:
   struct Part {
-    std::optional<GradStats> stats;
+    GradStats stats;
     double unscale = 0;  // under which it was measured; 0 until then
+    bool is_measured = false;
     bool is_updated = false;
   };
 

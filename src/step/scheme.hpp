@@ -26,7 +26,9 @@ class Scheme {
   // What the scheme asks of its rules' kernels. A scheme hides these with its own.
   static constexpr bool kTakesTerms = false;     // the rule has `terms`
   static constexpr bool kSuppliesInput = false;  // the rule reads Element::input
-  static constexpr bool kTakesUpdate = true;     // the rule has `update`
+  static constexpr bool kTermsAdvanceState =
+      false;                                  // `terms` writes the state, and `update` does not
+  static constexpr bool kTakesUpdate = true;  // the rule has `update`
 
   // Fails for a tensor that it does not accept. The plan may name another scheme.
   [[nodiscard]] virtual TensorPlan plan(const TensorSpec &tensor, const Group &group) const = 0;
@@ -35,8 +37,9 @@ class Scheme {
   // step has been decided, so it neither fails nor allocates.
   virtual void update(const Context &context, const JobList &list) const = 0;
 
-  // These two are for a group whose plans have vets_steps. `vet` is given the jobs of all groups
-  // before anything changes, unless the group is frozen, and fails to refuse the step.
+  // These two are for a group whose plans have vets_steps. Unless it is frozen, `vet` is called
+  // before anything changes, and throws to refuse the step. It is given the jobs of all groups, or
+  // none in a step in parts.
   [[nodiscard]] virtual Scrutiny vet(const Context & /*context*/, std::size_t /*group*/,
                                      const JobList & /*all*/) const {
     return Scrutiny::full;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "step/measure.hpp"
@@ -49,14 +50,12 @@ Stepper::Stepper(const Model &model, const Settings &settings, const Store &stor
       updater_(model),
       parts_(model.tensors().size()) {
   progress_.accumulator.fit(model, settings);
-  std::vector<bool> is_spanned(model.groups().size());
   for (const TensorSpec &tensor : model.tensors()) {
-    if (tensor.plan.spans_group) is_spanned[tensor.group] = true;
-    if (tensor.plan.vets_steps) vetters_[tensor.group] = tensor.plan.scheme;
-    takes_loss_ = takes_loss_ || tensor.plan.takes_loss;
-  }
-  for (std::size_t i = 0; i < is_spanned.size(); ++i) {
-    if (is_spanned[i] && model.groups()[i].size() > 1) inseparable_groups_.push_back(i);
+    const TensorPlan &plan = tensor.plan;
+    if (!plan.takes_parts || (plan.spans_group && model.groups()[tensor.group].size() > 1))
+      inseparable_groups_.insert(tensor.group);
+    if (plan.vets_steps) vetters_[tensor.group] = plan.scheme;
+    takes_loss_ = takes_loss_ || plan.takes_loss;
   }
 }
 
@@ -98,7 +97,7 @@ void Stepper::step(const Context &context, const BufferList &buffers) {
   GradStats stats = measures ? measure_gradient(context, jobs.all, unscale()) : GradStats{};
   if (scrutiny == Scrutiny::finite && stats.fault.kind != Fault::Kind::nonfinite) stats.fault = {};
   const bool is_taken = decide(context, measures ? &stats : nullptr);
-  if (is_taken) updater_.update(context, jobs.by_scheme);
+  if (is_taken) updater_.update(context, jobs.by_scheme());
   if (is_taken && context.settings.averages()) {
     for_each_tensor_without_job(context.tensors.size(), jobs.all,
                                 [&](std::size_t i) { updater_.pass_over(context, i); });
@@ -162,8 +161,7 @@ void Stepper::measure(const Context &context, std::size_t tensor, const Buffers 
   // The caller may yet choose to clip, so the decision is left to weigh lesser faults.
   if (stops(context, stats.fault, Fault::Kind::nonfinite))
     refuse_unless_dynamic(context, stats.fault);
-  parts_.record(context.model, tensor, list.jobs.empty() ? std::nullopt : std::optional(stats),
-                unscale());
+  parts_.record(context.model, tensor, list.jobs.empty() ? nullptr : &stats, unscale());
 }
 
 void Stepper::update(const Context &context, std::size_t tensor, const Buffers &buffers) {
@@ -179,7 +177,7 @@ void Stepper::update(const Context &context, std::size_t tensor, const Buffers &
   require_separable(context.model);
   decide_parts(context);
   if (moves) parts_.mark_updated(tensor);
-  if (parts_.phase() == Parts::Phase::updating) updater_.update(context, jobs.by_scheme);
+  if (parts_.phase() == Parts::Phase::updating) updater_.update(context, jobs.by_scheme());
 }
 
 void Stepper::finish(const Context &context) {
@@ -206,20 +204,17 @@ void Stepper::finish(const Context &context) {
 
 void Stepper::decide_parts(const Context &context) {
   if (parts_.phase() > Parts::Phase::measuring) return;
+  std::ignore = vet(context, {});
   const std::optional<GradStats> total = parts_.total(context.model, unscale());
   parts_.decide(decide(context, pointer_to(total)), total);
 }
 
 void Stepper::require_separable(const Model &model) const {
   if (parts_.phase() != Parts::Phase::closed) return;
-  for (const auto &[index, scheme] : vetters_) {
-    if (const Group &group = model.groups()[index]; group["frozen"] == 0)
-      fail(Status::unsupported, "a step of ", group.rule().name, " cannot be taken in parts");
-  }
   for (const std::size_t index : inseparable_groups_) {
     if (const Group &group = model.groups()[index]; group["frozen"] == 0) {
-      fail(Status::unsupported, group.rule().name, " sums over all of group ", Quoted{group.name()},
-           ", so a step cannot be taken in parts");
+      fail(Status::unsupported, group.rule().name, " needs all of group ", Quoted{group.name()},
+           " at once, so a step cannot be taken in parts");
     }
   }
 }
@@ -249,8 +244,8 @@ double Stepper::grad_norm() const {
 }
 
 bool Stepper::skipped() const {
-  return progress_.skipped || progress_.accumulator.overflowed ||
-         parts_.phase() == Parts::Phase::skipping;
+  if (parts_.phase() > Parts::Phase::measuring) return parts_.phase() == Parts::Phase::skipping;
+  return progress_.skipped || progress_.accumulator.overflowed;
 }
 
 bool Stepper::has_converged(const Context &context) const {

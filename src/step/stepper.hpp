@@ -4,8 +4,8 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 #include <string_view>
-#include <vector>
 
 #include "step/binder.hpp"
 #include "step/parts.hpp"
@@ -72,7 +72,7 @@ class Stepper {
   Binder binder_;
   Updater updater_;
   Parts parts_;
-  std::vector<std::size_t> inseparable_groups_;    // a scheme needs their several tensors at once
+  std::set<std::size_t> inseparable_groups_;       // they take no step in parts
   std::map<std::size_t, const Scheme *> vetters_;  // by group
   bool takes_loss_ = false;
 };

@@ -168,6 +168,17 @@ TEST_P(LivingByRule, AddingAndRemovingKeepsAllElse) {
   EXPECT_EQ(save(run.handle), save(steady.handle));
 }
 
+TEST(LivingModel, OptionsAreHeldToThePrecisionOfTheTensorsThatRemain) {
+  Handle handle(one_vector("schedule_free_adamw", 3, {}, {}, OPT_F64));
+  ASSERT_OK(add_tensors(handle, {{.name = "float"}}));
+  EXPECT_THAT(handle.set("eps", 1e-30), fails(OPT_ERR_VALUE, "eps"));
+  ASSERT_OK(remove_tensors(handle, {1}));
+  EXPECT_OK(handle.set("eps", 1e-30));
+  ASSERT_OK(handle.set("eps", 1e-8));
+  ASSERT_OK(set_schedule(handle, "beta1", {{"constant", 1, 1e-9}}));
+  EXPECT_THAT(add_tensors(handle, {{.name = "float"}}), fails(OPT_ERR_VALUE, "beta1"));
+}
+
 TEST(LivingModel, KeepsABatchAndRefusesWhatCannotBe) {
   Training run(matrices("adam", {{"accumulate", 1}}));
   Training steady(run.model);

@@ -270,6 +270,7 @@ TEST_P(SetByRule, GivesTheBitsOfTheSameValueAtCreation) {
     if (has_flag(option, OPT_OPTION_CREATION_ONLY)) continue;
     double value = option.default_value == 0 ? 0.25 : option.default_value * 0.9;
     if (has_flag(option, OPT_OPTION_INTEGER)) value = option.default_value == 1 ? 0 : 1;
+    if (option.name == std::string("ns_b")) value = -4.8;  // a weaker one diverges
     Training changed(with_option(rule(), "seed", 0));
     if (changed.handle.set(option.name, value).status != OPT_OK) continue;
     Training created(with_option(rule(), option.name, value));

@@ -38,6 +38,30 @@ TEST(Parts, ProdigyIsRefusedWhileTheStepCanStillBeDiscarded) {
   EXPECT_TRUE(same_bits(run.progress(), before));
 }
 
+TEST(Parts, ADivergingIterationIsRefusedAsInAWholeStep) {
+  Training run(matrices("normuon"));
+  const State before = run.progress();
+  ASSERT_OK(run.handle.set("ns_b", -1.5));
+  EXPECT_THAT(run.step(), fails(OPT_ERR_VALUE, "diverges with ns_a 3.4445, ns_b -1.5"));
+  EXPECT_THAT(run.step_in_parts(run.buffers()), fails(OPT_ERR_VALUE, "diverges"));
+  EXPECT_OK(call(opt_discard, run.raw()));
+  EXPECT_TRUE(same_bits(run.progress(), before));
+  ASSERT_OK(run.handle.set("ns_a", 2));
+  ASSERT_OK(run.handle.set("ns_c", 0.5));
+  EXPECT_OK(run.step());
+}
+
+TEST(Parts, SkippedIsOfThisStepOnceItIsDecided) {
+  Training run(one_vector("adam", 3, {{"dynamic_loss_scale", 1}}));
+  run.grads[0].set(1, INFINITY);
+  ASSERT_OK(run.step());
+  ASSERT_EQ(run.handle.get("skipped"), 1);
+  run.draw(0);
+  ASSERT_OK(run.measure(0));
+  ASSERT_OK(run.update(0));
+  EXPECT_EQ(run.handle.get("skipped"), 0);
+}
+
 TEST(Parts, TheCheckIsUnderTheLossScaleOfTheUpdate) {
   for (const auto &[measured, updated] : {std::pair{1e18, 1.0}, {1.0, 1e18}}) {
     Training run(one_vector("adam", 3, {{"loss_scale", measured}}));

@@ -216,8 +216,11 @@ TEST_P(Precision, DoubleKeepsWhatFloatWouldLose) {
 TEST_P(Precision, AMaskOfMinusInfinityStaysWithoutDecay) {
   for (const char *rule : {"sgd", "adam"}) {
     std::vector<float> params = {-INFINITY, 1};
-    ASSERT_OK(Handle(rule, 2, {{"clip_norm", 1}}).step(params, {0, 5}));
+    Handle handle(rule, 2, {{"clip_norm", 1}, {"ema_decay", 0.9}});
+    for (int step = 0; step < 3; ++step) ASSERT_OK(handle.step(params, {0, 5}));
     EXPECT_EQ(params[0], -INFINITY) << rule;
+    EXPECT_EQ(handle.eval(Array(OPT_F32, std::vector<double>{params[0], params[1]}))[0], -INFINITY)
+        << rule;
   }
 }
 

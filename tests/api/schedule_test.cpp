@@ -218,6 +218,15 @@ TEST(Schedule, MayNotTakeAnOptionOutOfItsRange) {
   const opt_segment late{
       .curve = "warmup", .steps = 1, .from = 9, .to = 1, .restarts = 2, .growth = 4};
   EXPECT_THAT(set_schedule(handle, "beta1", {late}), fails(OPT_ERR_VALUE, "beta1"));
+  for (const uint64_t growth : {1, 2}) {
+    const opt_segment endless{.curve = "linear",
+                              .steps = 5,
+                              .from = 1,
+                              .to = 3,
+                              .restarts = OPT_FOREVER,
+                              .growth = growth};
+    EXPECT_THAT(set_schedule(handle, "beta1", {endless}), fails(OPT_ERR_VALUE, "beta1"));
+  }
   ASSERT_OK(set_schedule(handle, "beta1", {{"linear", 10, 1, 2}}));
   EXPECT_THAT(handle.set("beta1", 0.5), fails(OPT_ERR_VALUE, "beta1"));
 }

@@ -219,13 +219,22 @@ TEST(Lbfgs, MaximizesAndDecays) {
   }
 }
 
-TEST(Lbfgs, AToleranceEndsTheSearchSooner) {
+TEST(Lbfgs, AToleranceEndsTheSearchUntilItIsLowered) {
   const Values start = random_doubles(40, 3);
   const int without = Minimizer(bowl, start).converge();
   for (const char *name : {"tolerance_grad", "tolerance_change"}) {
     Minimizer run(bowl, start, OPT_F64, {{name, 1e-4}});
     EXPECT_LT(run.converge(), without * 2 / 3);
-    EXPECT_LT(bowl(run.params.values()).loss, 1e-3);
+    const Values stopped = run.params.values();
+    run.step();
+    EXPECT_TRUE(same_bits(run.params.values(), stopped));
+    const double coarse = bowl(run.params.values()).loss;
+    EXPECT_LT(coarse, 1e-3);
+
+    ASSERT_OK(run.handle.set(name, 0));
+    run.step();
+    run.converge();
+    EXPECT_LT(bowl(run.params.values()).loss, coarse * 1e-6) << name;
   }
 }
 

@@ -1,7 +1,6 @@
 // A value that an option accepts must not give NaN, however near the end of its range.
 #include <cfloat>
 #include <cmath>
-#include <set>
 
 #include "rules/formats.hpp"
 #include "rules/per_rule.hpp"
@@ -35,7 +34,9 @@ std::string find_nan(const Model &model) {
   for (int step = 0; step < 8; ++step) {
     std::vector<double> grads = random_doubles(kSwept, 2 + step, -0.5, 1);
     grads[1] = grads[2] = grads[3 + step] = 0;
-    handle.step(params, Array(type, grads)).or_throw();
+    const Outcome outcome = handle.step(params, Array(type, grads));
+    if (step == 0 && testing::Value(outcome, fails(OPT_ERR_VALUE, "diverges"))) break;
+    outcome.or_throw();
     State state = handle.state();
     state["the parameters"] = params.values();
     state["the evaluated weights"] = handle.eval(params).values();
@@ -54,8 +55,6 @@ TEST_P(ExtremeOptions, GiveNoNan) {
   int runs = 0;
   for (const Options &others : {Options{}, reference_for(rule()).all_moves()}) {
     for (const opt_option_info &option : group_options(rule())) {
-      // These are a polynomial's coefficients, and most polynomials diverge when iterated.
-      if (std::set<std::string>{"ns_a", "ns_b", "ns_c"}.contains(option.name)) continue;
       for (const double value : extremes_of(option)) {
         Options options = others;
         std::erase_if(options, [&](opt_option o) { return o.name == std::string(option.name); });

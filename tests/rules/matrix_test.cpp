@@ -183,6 +183,32 @@ TEST(Soap, MomentumThatMeetsNoSecondMomentTakesABoundedStep) {
   }
 }
 
+// Coefficients near the edge of divergence, on matrices of one large singular value and of many.
+TEST(Muon, AnIterationThatIsAcceptedStaysFinite) {
+  int accepted = 0;
+  int refused = 0;
+  for (int i = 0; i < 60; ++i) {
+    const Options options{{"ns_a", 3.4445 + i * 0.002}, {"ns_steps", 40}, {"momentum", 0}};
+    Handle handle(Model{{{"all", "muon", options, {{"w", {40, 90}}}}}});
+    Array params(OPT_F32, 3600, 0);
+    for (const double rest : {0.0, 0.03, 1.0}) {
+      const Dense<> u = random_matrix(40, 90, i);
+      const Dense<> g =
+          tabulate(40, 90, [&](size_t r, size_t c) { return u(r, 0) * u(0, c) + rest * u(r, c); });
+      const Outcome outcome = handle.step(params, Array(OPT_F32, g.values));
+      ++(outcome.status == OPT_OK ? accepted : refused);
+      EXPECT_LT(norm(Dense<>{40, 90, params.values()}), 1) << i;
+    }
+  }
+  EXPECT_GT(accepted, 30);
+  EXPECT_GT(refused, 30);
+}
+
+TEST(Muon, PolarExpressRefusesOtherCoefficients) {
+  Handle handle(Model{{{"all", "normuon", {{"polar_express", 1}}, {{"w", {2, 2}}}}}});
+  EXPECT_THAT(handle.set("ns_c", 2), fails(OPT_ERR_VALUE, "polar_express"));
+}
+
 TEST(Soap, StateThatCannotFitIsRefusedAtCreation) {
   const Group huge{
       "all", "soap", {{"max_precond_dim", 1 << 20}, {"stack_dims", 1}}, {{"w", {300, 1 << 20, 2}}}};

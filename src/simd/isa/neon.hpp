@@ -30,7 +30,6 @@ inline Register<T> greater(Register<T> a, Register<T> b) {
   return xsimd::select(b < a, a, b);
 }
 inline Halves greater(Halves a, Halves b) { return vmaxq_u16(a, b); }
-inline Halves lesser(Halves a, Halves b) { return vminq_u16(a, b); }
 inline Halves subtract_to_zero(Halves a, Halves b) { return vqsubq_u16(a, b); }
 
 // ---- Across the lanes
@@ -58,6 +57,16 @@ inline Floats low_fp16(Halves x) { return vcvt_f32_f16(vreinterpret_f16_u16(vget
 inline Floats high_fp16(Halves x) { return vcvt_high_f32_f16(vreinterpretq_f16_u16(x)); }
 inline Halves to_fp16(Floats low, Floats high) {
   return vreinterpretq_u16_f16(vcvt_high_f16_f32(vcvt_f16_f32(low), high));
+}
+// Rounds to nearest, and steps back where that went outwards.
+inline Halves truncate_to_fp16(Floats low, Floats high) {
+  const auto steps_back = [](Floats x, Floats rounded) {
+    const Floats upper_one = reinterpret<float>(Words(1U << 16U));
+    return reinterpret<std::uint32_t>(select(abs(x) < abs(rounded), upper_one, Floats(0.0F)));
+  };
+  const Halves nearest = to_fp16(low, high);
+  return nearest -
+         upper_halves(steps_back(low, low_fp16(nearest)), steps_back(high, high_fp16(nearest)));
 }
 
 }  // namespace

@@ -7,15 +7,15 @@
 //   root, quotient             correctly rounded
 //   lesser, greater            the second operand if either is NaN; halves must be below 2^15
 //   subtract_to_zero           of halves
-//   fold_sum, fold_max         across the lanes of `data`; lane i meets lane i + size / 2, and so
-//   on load_register, store_register   at any alignment load_short, store_short    touch only an
-//   even number of bytes above 0, and load zeros after
+//   fold_sum, fold_max         across the lanes of `data`, by halves
+//   load_short, store_short    touch only an even number of bytes above 0; the rest load as 0
 //
 // Changes of width keep the order of the lanes:
 //
 //   low_words, high_words      halves as the upper 16 bits of words, and upper_halves the reverse
 //   load_bytes, store_bytes    bytes as halves
 //   low_fp16, high_fp16        IEEE half precision as floats, and to_fp16 the reverse, to nearest
+//   truncate_to_fp16           towards zero, so that nothing finite overflows
 #pragma once
 
 #if defined(OPTSTEP_PORTABLE)

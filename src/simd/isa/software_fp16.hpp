@@ -2,6 +2,8 @@
 // defines `lesser` and the changes of width, which are declared here.
 #pragma once
 
+#include <limits>
+
 #include "simd/isa/register.hpp"
 
 namespace optstep::OPTSTEP_ISA {
@@ -25,12 +27,20 @@ inline constexpr std::uint32_t kFp16Rebias = (127U - 15U) << 23U;
   return x | reinterpret<float>(upper & Words(0x80000000U));
 }
 
+template <bool Truncates>
 [[gnu::noinline]] inline Words to_fp16(Floats x) {
-  const Floats size = lesser(abs(x), Floats(0x1.8p16F));  // NaN becomes a half NaN
+  Floats size = lesser(abs(x), Floats(0x1.8p16F));  // NaN becomes a half NaN
+  if (Truncates) {
+    const Floats infinity(std::numeric_limits<float>::infinity());
+    size = select(abs(x) < infinity, lesser(size, Floats(65504.0F)),
+                  select(abs(x) == infinity, Floats(0x1p16F), size));
+  }
   // The floats just above 1/2 are spaced as subnormal halves are, so the sum rounds among those.
-  const Words subnormal = reinterpret<std::uint32_t>(size + Floats(0.5F));
+  Floats sum = size + Floats(0.5F);
+  if (Truncates) sum = select(size < sum - Floats(0.5F), sum - Floats(0x1p-24F), sum);
+  const Words subnormal = reinterpret<std::uint32_t>(sum);
   const Words bits = reinterpret<std::uint32_t>(size) - Words(kFp16Rebias);
-  const Words normal = (bits + Words(0xFFFU) + ((bits >> 13) & Words(1U))) << 3;
+  const Words normal = (Truncates ? bits : bits + Words(0xFFFU) + ((bits >> 13) & Words(1U))) << 3;
   const Floats upper = select(size < Floats(0x1p-14F), reinterpret<float>(subnormal << 16),
                               reinterpret<float>(normal));
   return reinterpret<std::uint32_t>(upper | (x & Floats(-0.0F)));
@@ -38,7 +48,12 @@ inline constexpr std::uint32_t kFp16Rebias = (127U - 15U) << 23U;
 
 inline Floats low_fp16(Halves x) { return from_fp16(low_words(x)); }
 inline Floats high_fp16(Halves x) { return from_fp16(high_words(x)); }
-inline Halves to_fp16(Floats low, Floats high) { return upper_halves(to_fp16(low), to_fp16(high)); }
+inline Halves to_fp16(Floats low, Floats high) {
+  return upper_halves(to_fp16<false>(low), to_fp16<false>(high));
+}
+inline Halves truncate_to_fp16(Floats low, Floats high) {
+  return upper_halves(to_fp16<true>(low), to_fp16<true>(high));
+}
 
 }  // namespace
 }  // namespace optstep::OPTSTEP_ISA

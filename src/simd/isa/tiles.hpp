@@ -26,6 +26,11 @@ inline constexpr bool kMultipliesPairs = true;
 inline Floats add_pair_products(Floats a, Floats b, Floats sums) {
   return _mm512_dpbf16_ps(sums, (__m512bh)a.data, (__m512bh)b.data);
 }
+// Such pairs, from floats rounded to nearest.
+inline Floats nearest_pairs(Floats lower, Floats upper) {
+  const __m512i order = _mm512_add_epi32(lane_numbers<0, 1, 2>(), _mm512_set1_epi32(16 << 16));
+  return (__m512)_mm512_permutexvar_epi16(order, (__m512i)_mm512_cvtne2ps_pbh(upper, lower));
+}
 #else
 inline constexpr bool kMultipliesPairs = false;
 #endif

@@ -60,7 +60,6 @@ inline Doubles lesser(Doubles a, Doubles b) { return OPTSTEP_X86(min_pd)(a, b); 
 inline Floats greater(Floats a, Floats b) { return OPTSTEP_X86(max_ps)(a, b); }
 inline Doubles greater(Doubles a, Doubles b) { return OPTSTEP_X86(max_pd)(a, b); }
 inline Halves greater(Halves a, Halves b) { return OPTSTEP_X86(max_epi16)(a, b); }
-inline Halves lesser(Halves a, Halves b) { return OPTSTEP_X86(min_epi16)(a, b); }
 inline Halves subtract_to_zero(Halves a, Halves b) { return OPTSTEP_X86(subs_epu16)(a, b); }
 
 // ---- Across the lanes
@@ -143,9 +142,10 @@ inline void store_bytes(void *to, Halves x) {
 }
 inline Floats low_fp16(Halves x) { return _mm512_cvtph_ps(_mm512_castsi512_si256(x)); }
 inline Floats high_fp16(Halves x) { return _mm512_cvtph_ps(_mm512_extracti64x4_epi64(x, 1)); }
+template <int Rounding = _MM_FROUND_TO_NEAREST_INT>
 inline Halves to_fp16(Floats low, Floats high) {
-  return _mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtps_ph(low, 0)),
-                            _mm512_cvtps_ph(high, 0), 1);
+  return _mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtps_ph(low, Rounding)),
+                            _mm512_cvtps_ph(high, Rounding), 1);
 }
 #elif defined(__AVX2__)
 inline constexpr int kSwapMiddle = 0xD8;  // undoes the way AVX2 packs each 128 bits apart
@@ -167,8 +167,9 @@ inline void store_bytes(void *to, Halves x) {
 }
 inline Floats low_fp16(Halves x) { return _mm256_cvtph_ps(_mm256_castsi256_si128(x)); }
 inline Floats high_fp16(Halves x) { return _mm256_cvtph_ps(_mm256_extracti128_si256(x, 1)); }
+template <int Rounding = _MM_FROUND_TO_NEAREST_INT>
 inline Halves to_fp16(Floats low, Floats high) {
-  return _mm256_set_m128i(_mm256_cvtps_ph(high, 0), _mm256_cvtps_ph(low, 0));
+  return _mm256_set_m128i(_mm256_cvtps_ph(high, Rounding), _mm256_cvtps_ph(low, Rounding));
 }
 #else
 inline Words low_words(Halves x) { return _mm_unpacklo_epi16(_mm_setzero_si128(), x); }
@@ -182,6 +183,12 @@ inline Halves load_bytes(const void *from) {
 }
 inline void store_bytes(void *to, Halves x) {
   _mm_storel_epi64(static_cast<__m128i *>(to), _mm_packus_epi16(x, x));
+}
+#endif
+
+#if defined(__AVX2__)
+inline Halves truncate_to_fp16(Floats low, Floats high) {
+  return to_fp16<_MM_FROUND_TO_ZERO>(low, high);
 }
 #endif
 
