@@ -3,7 +3,11 @@
 # The fuzzers are guided by all but the kernels, whose loops would only slow them.
 if(OPTSTEP_BUILD_FUZZERS)
   target_compile_options(optstep_capi PRIVATE -fsanitize=fuzzer-no-link)
-  target_compile_options(optstep_core PRIVATE -fsanitize=fuzzer-no-link)
+  foreach(target IN LISTS OPTSTEP_CORE_OBJECTS)
+    if(NOT target IN_LIST OPTSTEP_KERNEL_OBJECTS)
+      target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+    endif()
+  endforeach()
   target_link_options(optstep INTERFACE -fsanitize=fuzzer-no-link)
   target_link_options(optstep_static INTERFACE -fsanitize=fuzzer-no-link)
 endif()

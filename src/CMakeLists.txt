@@ -35,99 +35,55 @@ set(OPTSTEP_ISA_FLAGS_avx512_bf16 ${OPTSTEP_ISA_FLAGS_avx512} -mavx512bf16)
 string(REPLACE avx512 "avx512;avx512_bf16" linalg_isas "${OPTSTEP_BUILT_ISAS}")
 optstep_add_tables(linalg ${linalg_isas})
 
-add_library(optstep_core OBJECT
-  base/box.cpp
-  base/error.cpp
-  base/text.cpp
-  checkpoint/adoption.cpp
-  checkpoint/checkpoint.cpp
-  checkpoint/describe.cpp
-  checkpoint/fields.cpp
-  checkpoint/manifest.cpp
-  checkpoint/manifest_writer.cpp
-  checkpoint/match.cpp
-  checkpoint/migration.cpp
-  checkpoint/rebuild.cpp
-  checkpoint/safetensors.cpp
-  checkpoint/snapshot.cpp
-  checkpoint/staging.cpp
-  checkpoint/transfer.cpp
-  linalg/dispatch.cpp
-  linalg/eigenvectors.cpp
-  linalg/householder.cpp
-  linalg/newton_schulz.cpp
-  linalg/preconditioner.cpp
-  model/group.cpp
-  model/model.cpp
-  model/model_options.cpp
-  model/notes.cpp
-  model/options.cpp
-  model/schedule.cpp
-  model/settings.cpp
-  model/tensor_spec.cpp
-  optimizer.cpp
-  platform/arena.cpp
-  platform/blas_pool.cpp
-  platform/cpu.cpp
-  platform/decimal.cpp
-  platform/file.cpp
-  platform/fork.cpp
-  platform/openmp.cpp
-  platform/team.cpp
-  platform/thread_probe.cpp
-  rules/dispatch.cpp
-  rules/registry.cpp
-  schemes/cautious.cpp
-  schemes/eigenbasis.cpp
-  schemes/elementwise.cpp
-  schemes/factored.cpp
-  schemes/group_sums.cpp
-  schemes/history.cpp
-  schemes/history_pairs.cpp
-  schemes/history_passes.cpp
-  schemes/line_search.cpp
-  schemes/matrices.cpp
-  schemes/matrix_reading.cpp
-  schemes/orthogonalized.cpp
-  schemes/rows.cpp
-  schemes/rowwise.cpp
-  schemes/tensor_sums.cpp
-  shard/checkpoint.cpp
-  shard/consensus.cpp
-  shard/consistency.cpp
-  shard/exchange.cpp
-  shard/partition.cpp
-  shard/shard.cpp
-  state/access.cpp
-  state/buffers.cpp
-  state/carry_over.cpp
-  state/convert.cpp
-  state/external.cpp
-  state/layout.cpp
-  state/placer.cpp
-  state/remap.cpp
-  state/store.cpp
-  state/weights.cpp
-  step/accumulator.cpp
-  step/binder.cpp
-  step/cohort.cpp
-  step/grad_stats.cpp
-  step/measure.cpp
-  step/parts.cpp
-  step/sparse_rows.cpp
-  step/stepper.cpp
-  step/updater.cpp)
-if(WIN32)
-  target_sources(optstep_core PRIVATE platform/windows/native_file.cpp)
-else()
-  target_sources(optstep_core PRIVATE platform/posix/native_file.cpp platform/posix/permissions.cpp)
-endif()
-optstep_library_options(optstep_core)
-target_compile_options(optstep_core PRIVATE ${OPTSTEP_BASELINE_FLAGS})
-target_link_libraries(optstep_core PRIVATE optstep_dependencies)
-# Packing a step's scalars into vectors stalls on the stores just made: a third of a small step.
-set_source_files_properties(rules/registry.cpp step/binder.cpp step/cohort.cpp step/measure.cpp
-  step/parts.cpp step/stepper.cpp step/updater.cpp
-  PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+# A folder is compiled as one file, which halves the build and lets a step's stages be inlined into
+# one another. So the names in its anonymous namespaces must differ.
+function(optstep_add_folder folder)
+  string(REPLACE . handle target optstep_core_${folder})
+  list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE sources)
+  add_library(${target} OBJECT ${sources})
+  optstep_library_options(${target})
+  target_compile_options(${target} PRIVATE ${OPTSTEP_BASELINE_FLAGS})
+  target_link_libraries(${target} PRIVATE optstep_dependencies)
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ${OPTSTEP_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
+  set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} ${target} PARENT_SCOPE)
+endfunction()
 
-set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} optstep_core PARENT_SCOPE)
+if(WIN32)
+  set(of_this_os windows/native_file.cpp)
+else()
+  set(of_this_os posix/native_file.cpp posix/permissions.cpp)
+endif()
+
+optstep_add_folder(base box.cpp error.cpp text.cpp)
+optstep_add_folder(checkpoint adoption.cpp checkpoint.cpp describe.cpp fields.cpp manifest.cpp
+  manifest_writer.cpp match.cpp migration.cpp rebuild.cpp safetensors.cpp snapshot.cpp staging.cpp
+  transfer.cpp)
+optstep_add_folder(linalg dispatch.cpp eigenvectors.cpp householder.cpp newton_schulz.cpp
+  preconditioner.cpp)
+optstep_add_folder(model group.cpp model.cpp model_options.cpp notes.cpp options.cpp schedule.cpp
+  settings.cpp tensor_spec.cpp)
+optstep_add_folder(. optimizer.cpp)
+optstep_add_folder(platform arena.cpp blas_pool.cpp cpu.cpp decimal.cpp file.cpp fork.cpp
+  openmp.cpp team.cpp thread_probe.cpp ${of_this_os})
+optstep_add_folder(rules dispatch.cpp registry.cpp)
+optstep_add_folder(schemes cautious.cpp eigenbasis.cpp elementwise.cpp factored.cpp group_sums.cpp
+  history.cpp history_pairs.cpp history_passes.cpp line_search.cpp matrices.cpp matrix_reading.cpp
+  orthogonalized.cpp rows.cpp rowwise.cpp tensor_sums.cpp)
+optstep_add_folder(shard checkpoint.cpp consensus.cpp consistency.cpp exchange.cpp partition.cpp
+  shard.cpp)
+optstep_add_folder(state access.cpp buffers.cpp carry_over.cpp convert.cpp external.cpp layout.cpp
+  placer.cpp remap.cpp store.cpp weights.cpp)
+optstep_add_folder(step accumulator.cpp binder.cpp cohort.cpp grad_stats.cpp measure.cpp parts.cpp
+  sparse_rows.cpp stepper.cpp updater.cpp)
+
+# Packing a step's scalars into vectors stalls on the stores just made: a third of a small step.
+foreach(folder handle rules step)
+  target_compile_options(optstep_core_${folder} PRIVATE -fno-tree-slp-vectorize)
+endforeach()
+# These have no loops to vectorize, so -O3 would only make them larger.
+foreach(folder base checkpoint handle model platform)
+  target_compile_options(optstep_core_${folder} PRIVATE $<$<CONFIG:Release,>:-O2>)
+endforeach()
+
+set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} PARENT_SCOPE)

@@ -134,12 +134,14 @@ void Model::add_tensor(const TensorRequest &request) {
     std::ranges::reverse(tensor.shape);
   }
 
-  const std::size_t group_index = tensor.group;
-  Group group = groups_[group_index];
-  fit(group, tensor);
-
   insert(request.name, std::move(tensor), tensors_, tensor_index_);
-  groups_[group_index] = std::move(group);
+  try {
+    fit(groups_[tensors_.back().group], tensors_.back());
+  } catch (...) {
+    tensor_index_.erase(tensors_.back().name);
+    tensors_.pop_back();
+    throw;
+  }
   elements_ += size;
 }
 
