@@ -81,8 +81,8 @@ optstep_add_folder(step accumulator.cpp binder.cpp cohort.cpp grad_stats.cpp mea
 foreach(folder handle rules step)
   target_compile_options(optstep_core_${folder} PRIVATE -fno-tree-slp-vectorize)
 endforeach()
-# These have no loops to vectorize, so -O3 would only make them larger.
-foreach(folder base checkpoint handle model platform)
+# -O3 would only make these larger.
+foreach(folder base checkpoint handle linalg model platform shard state)
   target_compile_options(optstep_core_${folder} PRIVATE $<$<CONFIG:Release,>:-O2>)
 endforeach()
 

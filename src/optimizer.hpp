@@ -145,7 +145,8 @@ class Optimizer {
 // does nothing if the handle owns its state.
 class Loan {
  public:
-  Loan(const Optimizer &optimizer, BufferList list, Use use, std::size_t tensor = kAllTensors,
+  Loan(const Optimizer &optimizer, const BufferList &list, Use use,
+       std::size_t tensor = kAllTensors,
        ExternalState::Contents contents = ExternalState::Contents::state)
       : optimizer_(optimizer) {
     if (!optimizer.external_) return;

@@ -36,7 +36,6 @@ struct Adafactor : Rule<Adafactor> {
            .rank = Slot::Rank::matrix,
            .shape = Slot::Shape::columns}};
   using Scheme = schemes::Factored;
-  static constexpr std::array<Features, 1> fast_paths{0};
 
   template <class V>
   struct Scalars {

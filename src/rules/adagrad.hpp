@@ -17,7 +17,6 @@ struct Adagrad : Rule<Adagrad> {
                                          .min_bits = 32,
                                          .nonnegative = true,
                                          .starts_at = "initial_accumulator_value"}};
-  static constexpr std::array<Features, 1> fast_paths{0};
 
   template <class V>
   struct Scalars {

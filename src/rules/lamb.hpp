@@ -20,7 +20,6 @@ struct Lamb : Rule<Lamb> {
       // At 8 bits its noise would add to the norm, and so take from every step.
       Slot{.name = "exp_avg_sq", .min_bits = 16, .nonnegative = true}};
   using Scheme = schemes::TensorSums;
-  static constexpr std::array<Features, 1> fast_paths{0};
 
   template <class V>
   struct Scalars {

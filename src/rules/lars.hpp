@@ -26,7 +26,6 @@ struct Lars : Rule<Lars> {
       option::cautious()};
   static constexpr std::array slots{Slot{.name = "velocity"}};
   using Scheme = schemes::TensorSums;
-  static constexpr std::array<Features, 1> fast_paths{0};
 
   static const char *contradiction(const Step<Lars> &step) {
     return step["nesterov"] != 0 && step["momentum"] == 0 ? "nesterov needs momentum above 0"

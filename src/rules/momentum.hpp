@@ -11,7 +11,6 @@ struct Momentum : Rule<Momentum> {
   static constexpr std::array options{option::lr(1e-2), option::weight_decay(0),
                                       option::momentum(0.9), option::cautious()};
   static constexpr std::array slots{Slot{.name = "velocity"}};
-  static constexpr std::array<Features, 1> fast_paths{0};
 
   template <class V>
   struct Scalars {

@@ -44,6 +44,7 @@ struct Muon : Rule<Muon> {
   static constexpr std::array options = muon_options(1e-3, 0.1);
   static constexpr std::array slots{Slot{.name = "momentum_buffer"}};
   using Scheme = schemes::Orthogonalized;
+  static constexpr std::array<Features, 1> fast_paths{kShrinks};
 
   template <class V>
   struct Scalars {

@@ -20,7 +20,6 @@ struct RowwiseAdagrad : Rule<RowwiseAdagrad> {
            .rank = Slot::Rank::matrix,
            .shape = Slot::Shape::rows}};
   using Scheme = schemes::Rowwise;
-  static constexpr std::array<Features, 1> fast_paths{0};
 
   template <class V>
   struct Scalars {

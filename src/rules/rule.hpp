@@ -55,7 +55,7 @@ struct Rule {
   static constexpr const char *lookback_option = nullptr;  // as RuleInfo has it
   static constexpr bool is_hot = false;  // gets a kernel for each common narrow format
   // Sets of features that get a loop of their own, with no test for any other; commonest first.
-  static constexpr std::array<Features, 0> fast_paths{};
+  static constexpr std::array<Features, 1> fast_paths{0};
   static constexpr bool needs_master_weights = false;  // as RuleInfo has it
 
   // Why these options contradict each other, or null.

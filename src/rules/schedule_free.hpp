@@ -25,7 +25,6 @@ struct ScheduleFree : Rule<R> {
 
   // Each rounding of p stays in x, which forgets ever more slowly.
   static constexpr bool needs_master_weights = true;
-  static constexpr std::array<Features, 1> fast_paths{0};
 
   struct Rates {
     double of_z, of_y, towards_z, of_clamp;

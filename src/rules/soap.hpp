@@ -9,6 +9,7 @@ namespace optstep::rules {
 
 struct Soap : Rule<Soap> {
   using Scheme = schemes::Eigenbasis;
+  static constexpr std::array<Features, 1> fast_paths{kShrinks};
 
   static constexpr const char *name = "soap";
   static constexpr const char *help = "Adam in the eigenvectors of each matrix's gradients";

@@ -22,7 +22,7 @@ using Mixed =
 // Doubles and mixed formats are not worth the size of a rule's fast paths.
 template <class R, class Form, Pass ThePass>
 constexpr Kernel kernel_of() {
-  if constexpr ((ThePass == Pass::update || ThePass == Pass::terms) && !R::fast_paths.empty() &&
+  if constexpr ((ThePass == Pass::update || ThePass == Pass::terms) &&
                 !std::is_same_v<Form, Double> && !std::is_same_v<Form, Mixed>) {
     return by_fastest_path<R, Form, ThePass>;
   } else {
@@ -39,6 +39,14 @@ Kernel first_of(const Formats &formats) {
   return kernel;
 }
 
+// For parameters and gradients of one 16-bit format.
+template <class R, FormatSet Half>
+Kernel update_in(const Formats &formats) {
+  return first_of<R, Pass::update, Variant<float, Half, Half, 32>, Variant<float, Half, Half, 16>,
+                  Variant<float, Half, Half, 8>, Variant<float, Half, Half, 32, Master::always>>(
+      formats);
+}
+
 // Stands in for every rule in the passes that do not depend on the rule.
 struct AnyRule : Rule<AnyRule> {
   static constexpr std::array<Option, 0> options{};
@@ -51,13 +59,16 @@ template <class R>
 [[gnu::flatten]] RuleKernels select(const Formats &formats) {
   RuleKernels kernels{};
   if constexpr (R::is_hot) {
-    kernels.update =
-        first_of<R, Pass::update, Variant<float, kBf16, kBf16, 32>,
-                 Variant<float, kBf16, kBf16, 16>, Variant<float, kBf16, kBf16, 8>,
-                 Variant<float, kF32, kF32, 16>, Variant<float, kF32, kF32, 8>,
-                 Variant<float, kBf16, kBf16, 32, Master::always>, Variant<float, kF16, kF16, 32>,
-                 Variant<float, kF16, kF16, 16>, Variant<float, kF16, kF16, 8>,
-                 Variant<float, kF16, kF16, 32, Master::always>>(formats);
+    kernels.update = update_in<R, kBf16>(formats);
+    if (kernels.update == nullptr) {
+      kernels.update =
+          first_of<R, Pass::update, Variant<float, kF32, kF32, 16>, Variant<float, kF32, kF32, 8>>(
+              formats);
+    }
+    // In software the conversions take all of the time, whatever the loop.
+    if constexpr (kConvertsFp16) {
+      if (kernels.update == nullptr) kernels.update = update_in<R, kF16>(formats);
+    }
   }
   if constexpr (R::Scheme::kTakesUpdate) {
     if (kernels.update == nullptr)

@@ -176,7 +176,7 @@ void ExternalState::check_clear(Holder &holder, const Buffers &entry, Use use, b
   }
 }
 
-void ExternalState::borrow(const Model &model, BufferList list, std::size_t tensor, Use use,
+void ExternalState::borrow(const Model &model, const BufferList &list, std::size_t tensor, Use use,
                            Contents contents) {
   if (is_borrowed_)
     fail(Status::sequence,

@@ -75,7 +75,8 @@ class ExternalState {
 
   // Takes the state in the entries: those of all tensors, or the one of `tensor`. `use` says which
   // of their other buffers it must not overlap. It allocates nothing.
-  void borrow(const Model &model, BufferList list, std::size_t tensor, Use use, Contents contents);
+  void borrow(const Model &model, const BufferList &list, std::size_t tensor, Use use,
+              Contents contents);
   void give_back() noexcept;
 
   [[nodiscard]] bool is_borrowed() const { return is_borrowed_; }

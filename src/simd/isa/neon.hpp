@@ -53,6 +53,7 @@ inline Halves load_bytes(const void *from) {
 inline void store_bytes(void *to, Halves x) {
   vst1_u8(static_cast<std::uint8_t *>(to), vmovn_u16(x));
 }
+inline constexpr bool kConvertsFp16 = true;
 inline Floats low_fp16(Halves x) { return vcvt_f32_f16(vreinterpret_f16_u16(vget_low_u16(x))); }
 inline Floats high_fp16(Halves x) { return vcvt_high_f32_f16(vreinterpretq_f16_u16(x)); }
 inline Halves to_fp16(Floats low, Floats high) {

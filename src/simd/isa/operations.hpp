@@ -16,6 +16,7 @@
 //   load_bytes, store_bytes    bytes as halves
 //   low_fp16, high_fp16        IEEE half precision as floats, and to_fp16 the reverse, to nearest
 //   truncate_to_fp16           towards zero, so that nothing finite overflows
+//   kConvertsFp16              whether the CPU has instructions for those
 #pragma once
 
 #if defined(OPTSTEP_PORTABLE)

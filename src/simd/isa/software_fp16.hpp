@@ -14,6 +14,7 @@ inline Words low_words(Halves x);
 inline Words high_words(Halves x);
 inline Halves upper_halves(Words low, Words high);
 
+inline constexpr bool kConvertsFp16 = false;
 inline constexpr std::uint32_t kFp16Rebias = (127U - 15U) << 23U;
 
 // A subnormal half is the float 2^-14 (1 + fraction), less 2^-14, so no float denormal arises.

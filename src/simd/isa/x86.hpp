@@ -187,6 +187,7 @@ inline void store_bytes(void *to, Halves x) {
 #endif
 
 #if defined(__AVX2__)
+inline constexpr bool kConvertsFp16 = true;
 inline Halves truncate_to_fp16(Floats low, Floats high) {
   return to_fp16<_MM_FROUND_TO_ZERO>(low, high);
 }
