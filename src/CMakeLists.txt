@@ -35,7 +35,7 @@ set(OPTSTEP_ISA_FLAGS_avx512_bf16 ${OPTSTEP_ISA_FLAGS_avx512} -mavx512bf16)
 string(REPLACE avx512 "avx512;avx512_bf16" linalg_isas "${OPTSTEP_BUILT_ISAS}")
 optstep_add_tables(linalg ${linalg_isas})
 
-# A folder is compiled as one file, which halves the build and lets a step's stages be inlined into
+# A folder is compiled as one file, which builds faster and lets a step's stages be inlined into
 # one another. So the names in its anonymous namespaces must differ.
 function(optstep_add_folder folder)
   string(REPLACE . handle target optstep_core_${folder})

@@ -28,12 +28,15 @@ struct Runtime {
   std::optional<ParallelFor> pool;         // in place of OpenMP
   bool has_rival_pool = host_runs_blas_pool();
 
-  [[nodiscard]] Team team(const Settings &settings) const {
-    // After a step OpenMP's threads spin for milliseconds, on cores that the other pool then needs.
+  // Threads can clash with the host, and then only a large step is shared unless they are asked
+  // for. OpenMP's spin after a step, on cores that a rival pool needs next. And `is_scattered`
+  // tensors lie among the host's own objects, which a thread would pull out of the host's cache.
+  [[nodiscard]] Team team(const Settings &settings, bool is_scattered = false) const {
     constexpr std::size_t kWorthTheClash = std::size_t{1} << 23U;
     const auto threads = static_cast<int>(settings["threads"]);
     if (pool) return {&*pool, threads};
-    return threads == 0 && has_rival_pool ? Team(0, kWorthTheClash) : Team(threads);
+    return threads == 0 && (has_rival_pool || is_scattered) ? Team(0, kWorthTheClash)
+                                                            : Team(threads);
   }
   [[nodiscard]] Store::Setup store_setup(const Settings &settings, Store::Pages pages) const {
     return {*kernels, team(settings), collective ? collective->slices() : std::span<const Slice>(),
@@ -114,7 +117,11 @@ class Optimizer {
   [[nodiscard]] const Progress &progress() const { return stepper_.progress(); }
   [[nodiscard]] const Notes &notes() const { return notes_; }
   [[nodiscard]] const Kernels &kernels() const { return *runtime_.kernels; }
-  [[nodiscard]] Team team() const { return runtime_.team(settings_); }
+  [[nodiscard]] Team team() const {
+    constexpr std::size_t kTinyTensor = 512;
+    return runtime_.team(settings_,
+                         external_ && model_.elements() / kTinyTensor < model_.tensors().size());
+  }
   [[nodiscard]] Context context() const {
     return {model_,
             settings_,
