@@ -20,11 +20,13 @@ class Language:
 
     title = "Transformer: 3 layers of 128, 1,024 tokens a step"
     budget, target = 500, 2.04
-    steps_between_checks = 20
+    steps_between_checks = 10
+    falling_share = 0.5  # of a horizon
+    share_beside_muon = 0.45  # of Muon's lr, for the parameters that it leaves to AdamW
     clip_norm = 1.0
     scale = "linear"
     options: ClassVar = {
-        "adamw": {"betas": (0.8, 0.95), "weight_decay": 0.01},
+        "adamw": {"betas": (0.65, 0.95), "weight_decay": 0.01},
         "muon": {"momentum": 0.8, "weight_decay": 0.1},
         "soap": {"betas": (0.7, 0.9), "precondition_frequency": 5},
     }
@@ -51,6 +53,8 @@ class Poisson:
     title = "Poisson's equation: 3 layers of 64, 256 points a step"
     budget, target = 1500, 2.1e-5
     steps_between_checks = 20
+    falling_share = 0.9
+    share_beside_muon = 1.0
     clip_norm = 0.0
     scale = "log"
     options: ClassVar = {

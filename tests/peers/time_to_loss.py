@@ -21,8 +21,8 @@ from tasks import TASKS
 from optstep.torch import Optstep
 
 METHOD = """\
-Each side warms its lr up over a tenth of its horizon, lowers it linearly to 5% at the horizon, \
-and stops at the target. The clock runs for the forward pass, the backward pass, clipping and the \
+Each side warms its lr up, holds it, lowers it linearly to 5% at its horizon, and stops at the \
+target. The clock runs for the forward pass, the backward pass, clipping and the \
 step. Figures are medians over the seeds, none of which is the sweep's."""
 
 SWEEP_SEED = 0
@@ -31,12 +31,14 @@ SWEEP_SEED = 0
 @dataclass(frozen=True)
 class Setting:
     lr: float
+    warmup: int
     horizon: int
 
 
-def others(task):
-    """The parameters that Muon leaves to AdamW: vectors, and the first and last layers."""
-    return [p for p in task.model.parameters() if not any(p is each for each in task.hidden)]
+def beside_muon(task, lr):
+    """The group that Muon leaves to AdamW: vectors, and the first and last layers."""
+    params = [p for p in task.model.parameters() if not any(p is each for each in task.hidden)]
+    return {"params": params, "lr": lr * task.share_beside_muon, **task.options["adamw"]}
 
 
 def torch_adamw(task, lr):
@@ -45,7 +47,7 @@ def torch_adamw(task, lr):
 
 def torch_muon(task, lr):
     options = task.options["muon"] | {"adjust_lr_fn": "match_rms_adamw"}
-    adamw = torch.optim.AdamW(others(task), lr, fused=True, **task.options["adamw"])
+    adamw = torch.optim.AdamW([beside_muon(task, lr)], fused=True)
     return [torch.optim.Muon(task.hidden, lr, **options), adamw]
 
 
@@ -59,7 +61,7 @@ def packaged_soap(task, lr):
 def our_muon(task, lr, rule="muon"):
     groups = [
         {"params": task.hidden, "rule": rule, "adjust_lr_fn": 1, **task.options["muon"]},
-        {"params": others(task), "rule": "adamw", **task.options["adamw"]},
+        {"rule": "adamw", **beside_muon(task, lr)},
     ]
     return [Optstep(groups, lr=lr, clip_norm=task.clip_norm)]
 
@@ -77,10 +79,10 @@ class Side:
     settings: dict  # by task; --sweep searches on from these
 
 
-ADAMW_SETTINGS = {"transformer": Setting(5.6e-3, 450), "poisson": Setting(11e-3, 1500)}
-MUON_SETTINGS = {"transformer": Setting(25e-3, 225), "poisson": Setting(2e-2, 500)}
-NORMUON_SETTINGS = {"transformer": Setting(25e-3, 225)}
-SOAP_SETTINGS = {"transformer": Setting(9e-3, 250), "poisson": Setting(3e-2, 300)}
+ADAMW_SETTINGS = {"transformer": Setting(4e-3, 60, 414), "poisson": Setting(11e-3, 150, 1500)}
+MUON_SETTINGS = {"transformer": Setting(22e-3, 8, 212), "poisson": Setting(2e-2, 50, 500)}
+NORMUON_SETTINGS = {"transformer": Setting(22e-3, 8, 201)}
+SOAP_SETTINGS = {"transformer": Setting(6.4e-3, 20, 224), "poisson": Setting(3e-2, 30, 300)}
 # Two implementations of a rule share its settings and options. The first side is the baseline.
 SIDES = [
     Side("torch AdamW, fused", torch_adamw, "black", ADAMW_SETTINGS),
@@ -108,18 +110,18 @@ def train(task_type, side, setting, seed, most_steps):
     params = list(task.model.parameters())
     optimizers = side.make(task, setting.lr)
     needs_clipping = task.clip_norm and not isinstance(optimizers[0], Optstep)
+    peaks = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     checks, seconds = [Check(0, 0, task.held_out_loss())], 0.0
     for step in range(1, most_steps + 1):
         start = time.perf_counter()
-        fall = max(0.05, (1 - (step - 1) / setting.horizon) / 0.9)
-        lr = setting.lr * min(step / (0.1 * setting.horizon), fall, 1)
+        fall = max(0.05, (1 - (step - 1) / setting.horizon) / task.falling_share)
+        for group, peak in peaks:
+            group["lr"] = peak * min(step / setting.warmup, fall, 1)
         task.model.zero_grad()
         task.training_loss().backward()
         if needs_clipping:
             torch.nn.utils.clip_grad_norm_(params, task.clip_norm, foreach=True)
         for optimizer in optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = lr
             optimizer.step()
         seconds += time.perf_counter() - start
         if step % task.steps_between_checks:
@@ -158,7 +160,7 @@ def sweep(name, side):
         print(f"{name}, {side.name}, {setting}: {steps:.0f} steps", file=sys.stderr)
         if steps < fewest:
             best, fewest = setting, math.ceil(steps)
-        stride = task_type.budget // 20
+        stride = side.settings[name].horizon // 16
         if setting is best:
             candidates = [replace(best, lr=best.lr * 2**half) for half in (0.5, -0.5)]
             candidates += [replace(best, horizon=best.horizon + by) for by in (-stride, stride)]
