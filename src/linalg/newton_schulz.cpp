@@ -99,9 +99,8 @@ class NewtonSchulz<T>::Run {
     Factor<T> rest;
   };
 
-  // In bf16 they can carry a singular value to where the iteration diverges: if its margin is less
-  // than Muon's 5%, as Polar Express's 1% is, or if G has too few elements for their errors to
-  // cancel.
+  // In bf16, Gram steps can carry a singular value to where the iteration diverges. They need a
+  // margin of 4% (Muon has 5%, Polar Express 1%), and a G large enough for their errors to cancel.
   [[nodiscard]] bool may_take_gram_steps() const {
     if (!room_.takes_gram_steps_ || !in_bf16_) return room_.takes_gram_steps_;
     return room_.gram_.rows >= 32 && !iteration_.is_polar_express &&

@@ -70,7 +70,7 @@ class Iteration {
     switch (starts ? LineSearch::Verdict::accept : line.judge(loss, survey.slope, epsilon)) {
       case LineSearch::Verdict::accept:
         accept(survey, 0);
-        return is_flat() ? converge(loss, -DBL_MAX) : set_out(loss);
+        return is_flat() ? converge(loss, -FLT_MAX) : set_out(loss);
       case LineSearch::Verdict::try_again:
         return passes_.move(line.length);
       case LineSearch::Verdict::give_up:
@@ -148,7 +148,7 @@ class Iteration {
     if (parameters_.lr == 0) now_.search.trials = 0;  // wait here for a schedule to raise it
   }
 
-  // `slope` is what going on might gain: 0 if nothing, and -DBL_MAX if that is not known.
+  // `slope` is what going on might gain: 0 if nothing, and -FLT_MAX if that is not known.
   void converge(double loss, double slope) {
     now_.converged = 1;
     now_.search = LineSearch::from(loss, slope, 0);

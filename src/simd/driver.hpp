@@ -266,7 +266,7 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   [[nodiscard]] V load_gradient(std::size_t i, V p, Extent extent) const {
     V g = grads_.load(i, extent);
     if constexpr (Form::kParams == kCallerFormats<float>) {
-      if (grads_.is(Format::f32) && !params_.is(Format::f32)) g = without_payload(g);
+      if (!grads_.is(Format::bf16) && !params_.is(Format::f32)) g = without_payload(g);
     }
     if (!has(kAdjustsGradient)) [[likely]]
       return g;

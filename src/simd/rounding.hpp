@@ -101,7 +101,7 @@ inline Vec<float> from_upper_halves(Halves x) {
 
 inline Vec<float> from_fp16_halves(Halves x) { return {low_fp16(x), high_fp16(x)}; }
 
-// Noise would carry a NaN's full payload into the sign. Only a caller's floats can bring one.
+// Noise would carry a NaN's full payload into the sign. A caller's f32 or fp16 can bring one.
 inline Vec<float> without_payload(Vec<float> x) {
   return if_less(abs(x), Vec<float>(INFINITY), x, x & Bits(0xFFC00000).bits_as<float>());
 }
@@ -111,12 +111,13 @@ inline Halves round_to_upper_halves(Vec<float> x, Bits noise) {
   return upper_halves(sum.low, sum.high);
 }
 
-// Both ways of rounding to fp16 stop at its largest value.
+// Both ways of rounding to fp16 stop at its largest value, unless x is infinite already.
 inline Halves nearest_fp16(Vec<float> x) {
   using V = Vec<float>;
   constexpr float kLargestFp16 = 65504;
   const V clamped = min(V(kLargestFp16), max(V(-kLargestFp16), x));
-  return to_fp16(clamped.low, clamped.high);
+  const V kept = fma(x, V(FLT_MIN), clamped);  // adds too little to count, or an infinity
+  return to_fp16(kept.low, kept.high);
 }
 
 // The noise is added as a float, since subnormal halves are all spaced as those at 2^-14 are.

@@ -193,6 +193,25 @@ TEST_P(Precision, AFiniteFp16ParameterNeverBecomesInf) {
   }
 }
 
+TEST_P(Precision, AnFp16MaskStaysInfinite) {
+  for (const double master : {0, 1}) {
+    Handle handle(one_vector("sgd", 300, {}, {{"master_weights", master}}, OPT_F16));
+    Array params(OPT_F16, 300, -INFINITY);
+    for (int step = 0; step < 2; ++step) ASSERT_OK(handle.step(params, Array(OPT_F16, 300, 1)));
+    EXPECT_THAT(params.values(), testing::Each(-INFINITY)) << master;
+  }
+}
+
+TEST_P(Precision, RoundingDoesNotHideAnFp16Nan) {
+  Handle handle(
+      Model{{{"all", "sgd", {}, {{"w", {300}, OPT_BF16, OPT_F16}}}}, {{"check_finite", 0}}});
+  Array params(OPT_BF16, 300, 1);
+  Array grads(OPT_F16, 300, 0);
+  std::fill_n(static_cast<uint16_t *>(grads.data()), 300, 0x7fff);
+  ASSERT_OK(handle.step(params, grads));
+  EXPECT_THAT(params.values(), testing::Each(testing::IsNan()));
+}
+
 TEST_P(Precision, RoundingDoesNotHideANan) {
   for (const opt_type type : kHalfTypes) {
     Handle handle(

@@ -30,12 +30,10 @@ inline constexpr std::uint32_t kFp16Rebias = (127U - 15U) << 23U;
 
 template <bool Truncates>
 [[gnu::noinline]] inline Words to_fp16(Floats x) {
+  const Floats infinity(std::numeric_limits<float>::infinity());
   Floats size = lesser(abs(x), Floats(0x1.8p16F));  // NaN becomes a half NaN
-  if (Truncates) {
-    const Floats infinity(std::numeric_limits<float>::infinity());
-    size = select(abs(x) < infinity, lesser(size, Floats(65504.0F)),
-                  select(abs(x) == infinity, Floats(0x1p16F), size));
-  }
+  if (Truncates) size = select(abs(x) < infinity, lesser(size, Floats(65504.0F)), size);
+  size = select(abs(x) == infinity, Floats(0x1p16F), size);
   // The floats just above 1/2 are spaced as subnormal halves are, so the sum rounds among those.
   Floats sum = size + Floats(0.5F);
   if (Truncates) sum = select(size < sum - Floats(0.5F), sum - Floats(0x1p-24F), sum);
