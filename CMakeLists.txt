@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 
 # The header states the version.
 file(STRINGS include/optstep/opt.h version REGEX "^#define OPT_VERSION_")
@@ -13,7 +13,7 @@ option(OPTSTEP_BUILD_EXAMPLES "Build the examples" OFF)
 option(OPTSTEP_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(OPTSTEP_BUILD_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
 option(OPTSTEP_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
-option(OPTSTEP_UNITY_BUILD "Compile each folder of the library as one file" ON)
+option(OPTSTEP_UNOPTIMIZED_RULES "For checks alone: the rules build quickly, and run slowly" OFF)
 option(OPTSTEP_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -7,8 +7,7 @@ target_link_libraries(optstep_capi PRIVATE optstep_dependencies)
 target_compile_options(optstep_capi PRIVATE -g ${OPTSTEP_BASELINE_FLAGS})
 # As in src/CMakeLists.txt.
 target_compile_options(optstep_capi PRIVATE -fno-tree-slp-vectorize $<$<CONFIG:Release,>:-O2>)
-set_target_properties(optstep_capi PROPERTIES
-  UNITY_BUILD ${OPTSTEP_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
+optstep_unity_build(optstep_capi)
 
 add_library(optstep SHARED)
 optstep_shared_library_options(optstep ${CMAKE_CURRENT_SOURCE_DIR}/exports.map

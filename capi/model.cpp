@@ -113,9 +113,8 @@ opt_status opt_add_tensors(opt_optimizer *opt, const opt_tensor *tensors, size_t
 opt_status opt_remove_tensors(opt_optimizer *opt, const size_t *tensors, size_t count,
                               opt_error *error) {
   return guarded(error, [&] {
-    core(opt).change_model([&](Model &model) {
-      model.remove_tensors({required(tensors, count, "tensors"), count});
-    });
+    core(opt).change_model(
+        [&](Model &model) { model.remove_tensors({required(tensors, count, "tensors"), count}); });
   });
 }
 

@@ -6,13 +6,22 @@ endif()
 # The language level and warnings of every target in the project.
 function(optstep_compile_options target)
   set_target_properties(${target} PROPERTIES
-    C_STANDARD 99 C_EXTENSIONS OFF
-    CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF)
+    C_STANDARD 23 C_EXTENSIONS OFF
+    CXX_STANDARD 23 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF
+    CXX_SCAN_FOR_MODULES OFF)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
     $<$<BOOL:${OPTSTEP_WERROR}>:-Werror>)
   # On Arm, GCC's notes on how its old releases passed arguments run to thousands of lines.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+endfunction()
+
+# Compiles the target as one file, which builds faster and lets its files be inlined into one
+# another. So the names in its anonymous namespaces must differ.
+function(optstep_unity_build target)
+  # clang's analyzer looks inside included sources only under this prefix.
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 UNITY_BUILD_FILENAME_PREFIX UnifiedSource)
 endfunction()
 
 # For code that goes into a library. Only explicit FMAs fuse and a host's fast-math is undone,

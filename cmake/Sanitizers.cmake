@@ -12,19 +12,13 @@ if(OPTSTEP_BUILD_FUZZERS)
   target_link_options(optstep_static INTERFACE -fsanitize=fuzzer-no-link)
 endif()
 
-# UBSan's pointer checks keep every vector in memory, which multiplies the kernels' build time.
-# ASan, and the tests' guard pages, watch those pointers instead.
+# UBSan keeps every vector in memory, which multiplies the kernels' build time. ASan, and the
+# tests' guard pages, watch their pointers instead.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
   foreach(kernels IN LISTS OPTSTEP_KERNEL_OBJECTS)
-    target_compile_options(${kernels} PRIVATE
-      -fno-sanitize=alignment,null,object-size,pointer-overflow)
+    target_compile_options(${kernels} PRIVATE -fno-sanitize=undefined)
   endforeach()
   # Programs in C need the C++ part of its runtime too.
   target_link_libraries(optstep INTERFACE
     "$<$<LINK_LANG_AND_ID:C,Clang>:-fsanitize-link-c++-runtime;stdc++>")
-endif()
-
-# clang 14 crashes on AVX-512 masks under ASan. The same source is watched as SSE2 and AVX2.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND TARGET optstep_kernels_rules_avx512)
-  target_compile_options(optstep_kernels_rules_avx512 PRIVATE -fno-sanitize=all)
 endif()

@@ -9,7 +9,8 @@ foreach(target gaussians quickstart_c quickstart_cpp curve_fit valley)
   optstep_compile_options(${target})
   target_link_libraries(${target} PRIVATE optstep::optstep)
 endforeach()
-set_target_properties(quickstart_cpp PROPERTIES CXX_STANDARD 17)
+# They show the oldest standards that the headers serve.
+set_target_properties(quickstart_c quickstart_cpp curve_fit PROPERTIES C_STANDARD 99 CXX_STANDARD 17)
 target_link_libraries(curve_fit PRIVATE m)
 
 add_library(example_plot STATIC plot/plot.cpp)

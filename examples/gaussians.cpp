@@ -189,6 +189,7 @@ void train(optstep::Optimizer &opt, Tensors &params, int steps) {
     const std::vector<std::int64_t> visible = backward(params, {place(), place(), kPatch}, grads);
 
     std::vector<optstep::Buffers> entries;
+    entries.reserve(kTensors);
     for (std::size_t t = 0; t < kTensors; ++t)
       entries.push_back(optstep::buffers(params[t], grads[t], visible, OPT_GRADS_FULL_SIZE));
     opt.step_tensors(entries);

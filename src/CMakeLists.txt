@@ -30,13 +30,14 @@ macro(optstep_add_tables folder)
 endmacro()
 
 optstep_add_tables(rules ${OPTSTEP_BUILT_ISAS})
+if(OPTSTEP_UNOPTIMIZED_RULES)
+  set_property(SOURCE rules/table.cpp PROPERTY COMPILE_OPTIONS -O0)
+endif()
 # Only matrix products can use AVX512-BF16.
 set(OPTSTEP_ISA_FLAGS_avx512_bf16 ${OPTSTEP_ISA_FLAGS_avx512} -mavx512bf16)
 string(REPLACE avx512 "avx512;avx512_bf16" linalg_isas "${OPTSTEP_BUILT_ISAS}")
 optstep_add_tables(linalg ${linalg_isas})
 
-# A folder is compiled as one file, which builds faster and lets a step's stages be inlined into
-# one another. So the names in its anonymous namespaces must differ.
 function(optstep_add_folder folder)
   string(REPLACE . handle target optstep_core_${folder})
   list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE sources)
@@ -44,8 +45,7 @@ function(optstep_add_folder folder)
   optstep_library_options(${target})
   target_compile_options(${target} PRIVATE ${OPTSTEP_BASELINE_FLAGS})
   target_link_libraries(${target} PRIVATE optstep_dependencies)
-  set_target_properties(${target} PROPERTIES
-    UNITY_BUILD ${OPTSTEP_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
+  optstep_unity_build(${target})
   set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} ${target} PARENT_SCOPE)
 endfunction()
 
@@ -81,9 +81,12 @@ optstep_add_folder(step accumulator.cpp binder.cpp cohort.cpp grad_stats.cpp mea
 foreach(folder handle rules step)
   target_compile_options(optstep_core_${folder} PRIVATE -fno-tree-slp-vectorize)
 endforeach()
-# -O3 would only make these larger.
-foreach(folder base checkpoint handle linalg model platform shard state)
+# More optimization would only make these larger.
+foreach(folder checkpoint handle linalg model state)
   target_compile_options(optstep_core_${folder} PRIVATE $<$<CONFIG:Release,>:-O2>)
+endforeach()
+foreach(folder base platform shard)
+  target_compile_options(optstep_core_${folder} PRIVATE $<$<CONFIG:Release,>:-Os>)
 endforeach()
 
 set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} PARENT_SCOPE)

@@ -32,7 +32,7 @@ struct Runtime {
   // for. OpenMP's spin after a step, on cores that a rival pool needs next. And `is_scattered`
   // tensors lie among the host's own objects, which a thread would pull out of the host's cache.
   [[nodiscard]] Team team(const Settings &settings, bool is_scattered = false) const {
-    constexpr std::size_t kWorthTheClash = std::size_t{1} << 23U;
+    constexpr std::size_t kWorthTheClash = 1UZ << 23U;
     const auto threads = static_cast<int>(settings["threads"]);
     if (pool) return {&*pool, threads};
     return threads == 0 && (has_rival_pool || is_scattered) ? Team(0, kWorthTheClash)

@@ -11,6 +11,10 @@ endif()
 function(optstep_test_options target)
   optstep_compile_options(${target})
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1> -ffp-contract=off)
+  # It is the library that ASan should watch, and opt.hpp. The other tests would take twice as long.
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND NOT target MATCHES "^cpp_")
+    target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  endif()
 endfunction()
 
 # optstep_add_test(name source...): a GoogleTest executable and one ctest entry, both called `name`.
@@ -22,6 +26,9 @@ function(optstep_add_test name)
   target_precompile_headers(${name} REUSE_FROM optstep_test_support)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
+
+# clang-tidy looks for its settings beside the files that join each target into one.
+configure_file(.clang-tidy .clang-tidy COPYONLY)
 
 add_subdirectory(support)
 add_subdirectory(golden)

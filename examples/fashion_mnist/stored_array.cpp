@@ -7,7 +7,7 @@
 namespace fashion {
 namespace {
 
-// C++20 has no 16-bit types. These conversions have no branches, so that they vectorise.
+// Unlike <stdfloat>'s, these conversions have no branches or calls, so they vectorise.
 
 std::uint32_t bits_of(float x) { return std::bit_cast<std::uint32_t>(x); }
 float float_of(std::uint32_t bits) { return std::bit_cast<float>(bits); }

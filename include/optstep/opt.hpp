@@ -24,6 +24,7 @@
 #include <utility>
 #include <vector>
 
+// NOLINTNEXTLINE(modernize-concat-nested-namespaces): C++17 cannot, with an inline one
 namespace optstep {
 // Keeps these symbols apart from the library's own in a static link.
 inline namespace v1 {
@@ -91,7 +92,7 @@ using IfViewable =
 template <class T>
 T *never_null(T *data, std::size_t size) noexcept {
   static std::max_align_t nothing;
-  return data != nullptr || size != 0 ? data : static_cast<T *>(static_cast<void *>(&nothing));
+  return data != nullptr || size != 0 ? data : reinterpret_cast<T *>(&nothing);
 }
 
 template <class Function, class... Args>
@@ -427,6 +428,7 @@ class Optimizer {
   }
   void add_tensors(List<Tensor> tensors) {
     std::vector<opt_tensor> list;
+    list.reserve(tensors.size());
     for (std::size_t i = 0; i < tensors.size(); ++i)
       list.push_back(detail::described(tensors.data()[i], nullptr));
     detail::call(opt_add_tensors, handle(), list.data(), list.size(), sizeof(opt_tensor));

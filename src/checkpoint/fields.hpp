@@ -47,6 +47,7 @@ std::optional<T> from_text(std::string_view text, Base... base) {
   } else {
     T value{};
     const char *end = text.data() + text.size();
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `end` bounds it
     const auto result = std::from_chars(text.data(), end, value, base...);
     return result.ec == std::errc() && result.ptr == end ? std::optional(value) : std::nullopt;
   }

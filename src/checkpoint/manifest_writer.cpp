@@ -9,7 +9,7 @@
 namespace optstep::checkpoint {
 namespace {
 
-std::string_view dtype_of(Format format) { return kDtypes.at(static_cast<std::size_t>(format)); }
+std::string_view dtype_of(Format format) { return kDtypes.at(std::to_underlying(format)); }
 
 void add_options(std::string &text, OptionTable table, const OptionValues &values) {
   for (std::size_t i = 0; i < table.size(); ++i) {

@@ -14,7 +14,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
 constexpr std::size_t kMaxArrayRank = Model::kMaxRank + 1;  // state may repeat a tensor's shape
 constexpr std::size_t kBufferBytes = std::size_t{256} << 10U;
 constexpr std::string_view kMetadata = "__metadata__";
@@ -165,7 +164,7 @@ Header read_header(const Source &source) {
   source.read(kLengthBytes, std::as_writable_bytes(std::span(header.strings)));
   const std::string_view text(header.strings.data(), header.strings.size());
   // The parser would take it for the end.
-  if (text.find('\0') != std::string::npos) fail_damaged("its header holds a zero byte");
+  if (text.contains('\0')) fail_damaged("its header holds a zero byte");
   HeaderParser parser(header);
   if (!Json::sax_parse(text, &parser)) {
     fail_damaged("its header departs from safetensors at ", Quoted{parser.last_key()});
@@ -180,9 +179,7 @@ void HeaderWriter::write(const Parts &...parts) {
   if (buffer_.size() >= kBufferBytes) flush();
 }
 
-HeaderWriter::HeaderWriter(const Sink &sink) : sink_(sink), offset_(kLengthBytes) {
-  write("{\"", kMetadata, "\":{");
-}
+HeaderWriter::HeaderWriter(const Sink &sink) : sink_(sink) { write("{\"", kMetadata, "\":{"); }
 
 void HeaderWriter::add_metadata(std::string_view key, std::string_view value) {
   write(std::exchange(comma_, ","), quote(key), ":", quote(value));

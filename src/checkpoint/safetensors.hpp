@@ -13,7 +13,8 @@
 
 namespace optstep::checkpoint {
 
-inline constexpr std::size_t kMaxHeaderBytes = std::size_t{1} << 30U;
+inline constexpr std::size_t kMaxHeaderBytes = 1UZ << 30U;
+inline constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
 
 // What safetensors calls a tensor.
 struct Entry {
@@ -57,7 +58,7 @@ class HeaderWriter {
 
   const Sink &sink_;
   std::string buffer_;
-  std::uint64_t offset_;  // of the buffer
+  std::uint64_t offset_ = kLengthBytes;  // of the buffer
   const char *comma_ = "";
   bool is_in_metadata_ = true;
 };

@@ -12,7 +12,7 @@ void sort_descending(const double *values, std::span<std::size_t> order) {
   const auto key = [&](std::size_t i) {
     return std::pair(std::isnan(values[i]) ? HUGE_VAL : -values[i], i);
   };
-  std::iota(order.begin(), order.end(), std::size_t{0});
+  std::iota(order.begin(), order.end(), 0UZ);
   std::sort(order.begin(), order.end(),
             [&](std::size_t i, std::size_t j) { return key(i) < key(j); });
 }

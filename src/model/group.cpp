@@ -29,7 +29,7 @@ void Group::admit_tensor(Format format, bool is_sparse) {
     }
     precision_ = precision;
   }
-  formats_.set(static_cast<std::size_t>(format));
+  formats_.set(std::to_underlying(format));
   ++size_;
   has_sparse_rows_ = has_sparse_rows_ || is_sparse;
 }
@@ -92,8 +92,7 @@ OptionValues Group::scheduled_values(std::uint64_t steps_taken) const {
 void Group::check_agreement(const OptionValues &values) const {
   if (const char *why = rule_->contradiction(values)) fail(Status::value, rule_->name, ": ", why);
   for (const Format format : kParamFormats) {
-    if (format == Format::f64 || formats_[static_cast<std::size_t>(format)])
-      check_box(values, format);
+    if (format == Format::f64 || formats_[std::to_underlying(format)]) check_box(values, format);
   }
 }
 

@@ -95,7 +95,7 @@ bool has_narrow_slot(const TensorSpec &tensor, const Group &group) {
 
 void check_text(std::string_view what, std::string_view text) {
   if (!is_utf8(text)) fail(Status::argument, what, " is not valid UTF-8");
-  if (text.find('\0') != std::string_view::npos) fail(Status::argument, what, " holds a zero byte");
+  if (text.contains('\0')) fail(Status::argument, what, " holds a zero byte");
 }
 
 Group Model::new_group(std::string_view name, const RuleInfo &rule,

@@ -5,7 +5,7 @@
 namespace optstep {
 
 void Notes::set(std::string_view key, std::string_view value) {
-  constexpr std::size_t kMaxBytes = std::size_t{1} << 20U;
+  constexpr std::size_t kMaxBytes = 1UZ << 20U;
   if (key.empty() || key.size() > Model::kMaxNameBytes || value.size() > kMaxBytes) {
     fail(Status::argument, "a note needs a key of 1 to ", Model::kMaxNameBytes,
          " bytes and a value of at most ", kMaxBytes, ", not ", key.size(), " and ", value.size());

@@ -67,7 +67,8 @@ using OptionTable = std::span<const Option>;
 // A plain loop, since zig's clang misjudges a lambda here at compile time.
 constexpr std::optional<std::size_t> find_option(OptionTable table, std::string_view name) {
   for (std::size_t i = 0; i < table.size(); ++i) {
-    if (name.starts_with(table[i].name[0]) && name == table[i].name) return i;  // most differ at once
+    if (name.starts_with(table[i].name[0]) && name == table[i].name)
+      return i;  // most differ at once
   }
   return std::nullopt;
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/power.hpp"
@@ -117,7 +118,7 @@ Curve find_curve(std::string_view name) {
   return static_cast<Curve>(found - kCurveNames.begin());
 }
 
-std::string_view name_of(Curve curve) { return kCurveNames.at(static_cast<std::size_t>(curve)); }
+std::string_view name_of(Curve curve) { return kCurveNames.at(std::to_underlying(curve)); }
 
 void Schedule::check_count(std::size_t segments) {
   if (segments > kMaxSegments) {

@@ -7,8 +7,7 @@ namespace optstep {
 
 Matrices TensorSpec::as_matrices(std::size_t first_row, std::size_t first_column) const {
   const auto product = [&](std::size_t begin, std::size_t end) {
-    return std::accumulate(shape.data() + begin, shape.data() + end, std::size_t{1},
-                           std::multiplies<>());
+    return std::accumulate(shape.data() + begin, shape.data() + end, 1UZ, std::multiplies<>());
   };
   return {product(0, first_row), product(first_row, first_column),
           product(first_column, shape.size())};

@@ -33,7 +33,7 @@ struct TensorPlan {
 struct TensorSpec {
   // The most in a tensor, and in a model. It leaves a size_t room for the bytes of any array.
   static constexpr unsigned kMaxElementsLog2 = sizeof(std::size_t) == 8 ? 48 : 26;
-  static constexpr std::size_t kMaxElements = std::size_t{1} << kMaxElementsLog2;
+  static constexpr std::size_t kMaxElements = 1UZ << kMaxElementsLog2;
 
   std::string name;
   std::size_t group;

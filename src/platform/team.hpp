@@ -41,7 +41,7 @@ class Team {
   // `elements` is what the items come to. `work` must not throw, nor wait for another stretch.
   template <class Work>
   void share(std::size_t items, std::size_t elements, const Work &work) const {
-    if (is_serial(elements)) return work(std::size_t{0}, items);
+    if (is_serial(elements)) return work(0UZ, items);
     run(items, elements, &work, [](const void *context, std::size_t begin, std::size_t end) {
       (*static_cast<const Work *>(context))(begin, end);
     });

@@ -56,8 +56,9 @@ TensorPlan plan(const TensorSpec &tensor, const Group &group) {
 // The loops over indices are unrolled, so that the numbers stay in registers.
 template <std::size_t Count, class Body>
 void for_each_index(const Body &body) {
-  [&]<std::size_t... I>(std::index_sequence<I...>) { (body(I), ...); }
-  (std::make_index_sequence<Count>{});
+  [&]<std::size_t... I>(std::index_sequence<I...>) {
+    (body(I), ...);
+  }(std::make_index_sequence<Count>{});
 }
 
 // Whether a decay by this share of p is within 128 units of a float's last place, where rounding

@@ -19,14 +19,17 @@ using Double = Variant<double, kF64, kF64, 32>;
 using Mixed =
     Variant<float, kCallerFormats<float>, kCallerFormats<float>, 8 | 16 | 32, Master::maybe>;
 
-// Doubles and mixed formats are not worth the size of a rule's fast paths.
 template <class R, class Form, Pass ThePass>
 constexpr Kernel kernel_of() {
+  // CPUs without FMA are too few to be worth the size of two general loops for floats.
+  constexpr bool kShares = std::is_same_v<Form, Float> && !kHasFma && !R::is_hot;
+  constexpr Kernel kGeneral = Driver<R, std::conditional_t<kShares, Mixed, Form>, ThePass>::kernel;
+  // Nor are doubles and mixed formats worth that of a rule's fast paths.
   if constexpr ((ThePass == Pass::update || ThePass == Pass::terms) &&
                 !std::is_same_v<Form, Double> && !std::is_same_v<Form, Mixed>) {
-    return by_fastest_path<R, Form, ThePass>;
+    return by_fastest_path<R, Form, ThePass, kGeneral>;
   } else {
-    return Driver<R, Form, ThePass>::kernel;
+    return kGeneral;
   }
 }
 

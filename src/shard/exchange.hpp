@@ -21,7 +21,7 @@ struct Payload {
 
 class Exchange {
  public:
-  static constexpr std::size_t kPieceElements = std::size_t{1} << 17U;
+  static constexpr std::size_t kPieceElements = 1UZ << 17U;
 
   Exchange(Ranks &ranks, const Model &model, const Partition &partition,
            std::size_t piece_elements);

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t kWordBits = 64;
 
-const Model &shardable(const Model &model) {
+void require_shardable(const Model &model) {
   for (const Group &group : model.groups()) {
     if (group.rule().has_history)
       fail(Status::unsupported, group.rule().name,
@@ -24,7 +24,6 @@ const Model &shardable(const Model &model) {
     fail(Status::unsupported, "tensor ", Quoted{spec.name},
          ": sparse rows cannot be sharded; set max_sparse_rows to 0 and pass a dense gradient");
   }
-  return model;
 }
 
 // For the caller's buffers, which hold whole tensors.
@@ -46,7 +45,8 @@ Optimizer Shard::create(const std::shared_ptr<Consensus> &consensus, const Model
                         std::span<const Choice> choices, std::size_t piece_elements) {
   require_same_model(*consensus, model);
   Optimizer optimizer = consensus->attempt([&] {
-    const Partition partition = divide(shardable(model), consensus->ranks().size());
+    require_shardable(model);
+    const Partition partition = divide(model, consensus->ranks().size());
     return Optimizer::create(model, choices,
                              std::make_shared<Shard>(consensus, model, partition, piece_elements));
   });

@@ -69,9 +69,9 @@ class Driver;
 template <class R, class Form, Pass ThePass, Features Fixed, std::size_t... S>
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it lives in registers
 class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
-  using T = typename Form::Real;
+  using T = Form::Real;
   using V = Vec<T>;
-  using Scalars = typename R::template Scalars<V>;
+  using Scalars = R::template Scalars<V>;
   using State = Element<V, sizeof...(S)>;
   using Noise = BlockNoise<Form::kNoiseBits>;
   using Pending = std::array<PendingBlock, sizeof...(S)>;
@@ -309,7 +309,8 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
     if (has(kRestartsAverage)) return weights.store(average_ + i, extent);
     const V before = V::load(average_ + i, extent);
     const V moved = dither_.add(before, common_.average_rate, weights - before);
-    if_less(abs(weights), V(INFINITY), moved, weights).store(average_ + i, extent);  // as in a mask
+    // An infinite weight, as in a mask, would make the average NaN.
+    if_less(abs(weights), V(INFINITY), moved, weights).store(average_ + i, extent);
   }
 
   template <std::size_t I>
@@ -333,17 +334,18 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   Features features_;
 };
 
-// Runs the loop that was compiled for exactly this step's features, if the rule asks for one.
-template <class R, class Form, Pass ThePass, std::size_t Path = 0>
+// Runs the loop that was compiled for exactly this step's features, if the rule asks for one,
+// and otherwise `General`.
+template <class R, class Form, Pass ThePass, Kernel General, std::size_t Path = 0>
 void by_fastest_path(const KernelArgs &args) {
   // Loops that round are several times the size, so only the first is made.
   if constexpr (Path == R::fast_paths.size() || (Form::kRounds && Path == 1)) {
-    Driver<R, Form, ThePass>::kernel(args);
+    General(args);
   } else if ((args.coefficients->features | only_if(args.storage->present != kUsualSlots<R>,
                                                     kOtherSlots)) == R::fast_paths[Path]) {
     Driver<R, Form, ThePass, R::fast_paths[Path]>::kernel(args);
   } else {
-    by_fastest_path<R, Form, ThePass, Path + 1>(args);
+    by_fastest_path<R, Form, ThePass, General, Path + 1>(args);
   }
 }
 

@@ -44,8 +44,6 @@ V decayed(V average, V rate) {
 
 // Whether the weights to evaluate are at another point than p.
 template <class R>
-concept Evaluates = requires(const double *numbers) {
-  R::lookback(numbers);
-};
+concept Evaluates = requires(const double *numbers) { R::lookback(numbers); };
 
 }  // namespace optstep

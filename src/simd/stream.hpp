@@ -24,9 +24,8 @@ constexpr FormatSet set_of(F... formats) {
 }
 
 template <class T>
-inline constexpr FormatSet kCallerFormats = sizeof(T) == 8
-                                                ? set_of(Format::f64)
-                                                : set_of(Format::f32, Format::bf16, Format::f16);
+inline constexpr FormatSet kCallerFormats =
+    sizeof(T) == 8 ? set_of(Format::f64) : set_of(Format::f32, Format::bf16, Format::f16);
 
 template <class T>
 inline constexpr FormatSet kAllFormats =

@@ -38,7 +38,7 @@ void narrow_to(const Slice &slice, Tensor &tensor) {
 }
 
 // A tensor of this size gets an allocation of its own, which is freed if the tensor goes.
-constexpr std::size_t kOwnArenaElements = std::size_t{1} << 20U;
+constexpr std::size_t kOwnArenaElements = 1UZ << 20U;
 
 // The accumulated gradient is the stepper's, and outlives a tensor's reset.
 void restart(const Kernels &kernels, const Layout &layout, const StateRef &state) noexcept {
@@ -195,6 +195,7 @@ void Store::reset(const Model &model, std::size_t tensor) noexcept {
     reset_group(model, group);
 }
 
+// NOLINTBEGIN(bugprone-exception-escape): these layouts were made once already, so they fit
 void Store::forget_weights(const Model &model, std::size_t tensor) noexcept {
   const StateRef &state = tensors_[tensor].state();
   room_ = layout(model, tensor, std::move(room_));
@@ -210,6 +211,8 @@ void Store::reset_tensor_alone(const Model &model, std::size_t tensor) noexcept 
   room_ = layout(model, tensor, std::move(room_));
   restart(*kernels_, room_, tensors_[tensor].state());
 }
+
+// NOLINTEND(bugprone-exception-escape)
 
 void Store::reset_group(const Model &model, std::size_t group) noexcept {
   room_ = layout_of(model.groups()[group], std::move(room_));

@@ -2,6 +2,7 @@
 
 #include <cfloat>
 #include <functional>
+#include <utility>
 
 namespace optstep {
 
@@ -55,7 +56,7 @@ void Cohort::prepare(const StepFacts &facts, NumbersAt after, Coefficients &out)
   if (group_->is_bounded()) [[unlikely]] {
     out.features |= kBounds;
     for (const Format format : kParamFormats) {
-      out.boxes[static_cast<std::size_t>(format)] = rounded_inwards(group_->box(), format);
+      out.boxes[std::to_underlying(format)] = rounded_inwards(group_->box(), format);
     }
   }
 }

@@ -99,7 +99,7 @@ void for_each_piece(const JobList &list, const Team &team, const Work &work, std
   const std::size_t effort = std::min(list.work, SIZE_MAX / cost) * cost;
   if (team.is_serial(effort)) {
     for (const Job &job : list.jobs) {
-      if (job.count != 0) work(job, std::size_t{0}, job.count);
+      if (job.count != 0) work(job, 0UZ, job.count);
     }
     return;
   }

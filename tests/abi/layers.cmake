@@ -1,6 +1,6 @@
 # Fails unless each folder of src includes only those before it, with no cycle between headers, and
 # nothing outside src/rules includes a rule.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 
 set(layers base platform model simd linalg state step schemes rules optimizer checkpoint shard)
 

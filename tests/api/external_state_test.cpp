@@ -80,8 +80,7 @@ TEST_P(ExternalByRule, AccumulatesResetsAndLeavesATensorStill) {
       });
     }
   };
-  run(
-      owning, [](auto list) { return list; }, [](const auto &body) { body(); });
+  run(owning, [](auto list) { return list; }, [](const auto &body) { body(); });
   run(
       lent, [&](auto list) { return lent.with_state(list); },
       [&](const auto &body) { lent.lending(body).or_throw(); });

@@ -69,7 +69,7 @@ Trial against_plain_files(const Shapes &shapes) {
 }
 
 void add_file_table() {
-  const Table &table = add_table(
+  Table &table = add_table(
       {"file",
        "AdamW checkpoints against plain files of as many bytes. Both writes are synced. Reads "
        "come from the page cache: read into new memory, reread into memory already mapped.",
@@ -95,7 +95,7 @@ void add_growth_table() {
   for (const char *name : {"create", "first step", "step", "save", "load"}) {
     columns.push_back({name, Unit::kSeconds, ratio(name, "tensors").value});
   }
-  const Table &table =
+  Table &table =
       add_table({"growth", "Time per tensor, by the number of tensors of 64 elements.", columns});
   for (const size_t tensors : {1000, 10000, 100000}) {
     table.add_row(std::to_string(tensors), [=] { return whole_life(tensors); });

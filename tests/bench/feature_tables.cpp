@@ -60,7 +60,7 @@ Trial all_calls(const Shapes &shapes) {
 }  // namespace
 
 void add_feature_tables() {
-  const Table &table = add_table(
+  Table &table = add_table(
       {"calls",
        "AdamW. Everything is a step with a schedule, clipping, dynamic loss scaling and a weight "
        "average. Accumulate adds one micro-batch, and evaluate writes out the average.",

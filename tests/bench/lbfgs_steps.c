@@ -41,11 +41,11 @@ void run_optstep(Record *record, double *x, double *gradient, size_t n, int thre
                                .param_type = OPT_F64,
                                .grad_type = OPT_F64};
   const opt_option option = {"threads", threads};
-  opt_builder *builder = NULL;
-  opt_optimizer *opt = NULL;
+  opt_builder *builder = nullptr;
+  opt_optimizer *opt = nullptr;
   opt_error error;
   int failed = opt_builder_create(&builder, &error) ||
-               opt_builder_add_group(builder, "all", "lbfgs", NULL, 0, &error) ||
+               opt_builder_add_group(builder, "all", "lbfgs", nullptr, 0, &error) ||
                opt_builder_add_tensor(builder, &tensor, sizeof tensor, &error) ||
                opt_builder_build(builder, &option, 1, &opt, &error);
   while (!failed && record->made < record->wanted) {
@@ -70,8 +70,8 @@ void run_liblbfgs(Record *record, size_t n) {
   parameters.epsilon = 0;
   parameters.max_iterations = (int)record->wanted;
   double *x = lbfgs_malloc((int)n); /* aligned as its SSE2 build requires */
-  if (x == NULL) return;
+  if (x == nullptr) return;
   for (size_t i = 0; i < n; ++i) x[i] = 0;
-  lbfgs((int)n, x, NULL, evaluate_for_liblbfgs, NULL, record, &parameters);
+  lbfgs((int)n, x, nullptr, evaluate_for_liblbfgs, nullptr, record, &parameters);
   lbfgs_free(x);
 }

@@ -102,7 +102,7 @@ Trial remapping(size_t height) {
 }  // namespace
 
 void add_living_tables() {
-  const Table &external =
+  Table &external =
       add_table({"external",
                  "AdamW on state of the handle's, and of the caller's.",
                  {seconds("owned"), seconds("external"), ratio("external", "owned")}});
@@ -115,7 +115,7 @@ void add_living_tables() {
     });
   }
 
-  const Table &shares =
+  Table &shares =
       add_table({"share",
                  "AdamW on sorted rows of a table of 16M floats, by their width and share.",
                  {seconds("dense"), ratio("rows", "dense"), ratio("full size", "dense")}});

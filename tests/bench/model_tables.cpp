@@ -36,7 +36,7 @@ std::vector<Format> formats() {
 }
 
 void add_input_table() {
-  const Table &table = add_table(
+  Table &table = add_table(
       {"input",
        "AdamW on awkward input, against as many elements in one aligned tensor with a dense "
        "gradient. Tensors are separate arrays unless flat.",
@@ -63,11 +63,11 @@ void add_input_table() {
 }
 
 void add_many_tensors_table() {
-  const Table &table = add_table({"tensors",
-                                  "AdamW on many small arrays, against as many elements in one. "
-                                  "The probe, a plain loop, shows what the layout itself costs.",
-                                  {seconds("many"), seconds("one"), ratio("many", "one"),
-                                   ratio("probe, many", "probe, one")}});
+  Table &table = add_table({"tensors",
+                            "AdamW on many small arrays, against as many elements in one. "
+                            "The probe, a plain loop, shows what the layout itself costs.",
+                            {seconds("many"), seconds("one"), ratio("many", "one"),
+                             ratio("probe, many", "probe, one")}});
   for (const auto &[count, size] : {std::pair<size_t, size_t>{500, 256}, {500, 251}, {2000, 256}}) {
     table.add_row(std::to_string(count) + "x" + std::to_string(size),
                   [shapes = Shapes(count, {size})] {
@@ -80,7 +80,7 @@ void add_many_tensors_table() {
 }
 
 void add_real_shapes_table() {
-  const Table &table =
+  Table &table =
       add_table({"shapes",
                  "Each rule on ResNet-50's shapes, against as many elements in one square matrix.",
                  {seconds("resnet50"), seconds("matrix"), ratio("resnet50", "matrix")}});
@@ -94,9 +94,9 @@ void add_real_shapes_table() {
 }
 
 void add_odd_length_table() {
-  const Table &table = add_table({"odd",
-                                  "AdamW on odd lengths, against the next multiple of 1,024.",
-                                  {seconds("odd"), seconds("rounded"), ratio("odd", "rounded")}});
+  Table &table = add_table({"odd",
+                            "AdamW on odd lengths, against the next multiple of 1,024.",
+                            {seconds("odd"), seconds("rounded"), ratio("odd", "rounded")}});
   for (const size_t n : {1001, 4093, 262139, 1000003}) {
     table.add_row(size_label(n), [=] {
       return race({Model(one_tensor(n)).entrant("odd", Recipe{}),
@@ -106,7 +106,7 @@ void add_odd_length_table() {
 }
 
 void add_sparse_table() {
-  const Table &table =
+  Table &table =
       add_table({"sparse",
                  "4,096 random rows of a 1M x 64 table, and other rows at each step. Scatter is a "
                  "plain loop that only adds the gradient to those rows.",
@@ -125,7 +125,7 @@ void add_sparse_table() {
 }
 
 void add_format_table() {
-  const Table &table = add_table(
+  Table &table = add_table(
       {"format",
        "AdamW by the type of parameters and gradients, and by state bits. The last two columns "
        "compare with unchecked fp32.",
@@ -151,7 +151,7 @@ double resident_bytes() {
 }
 
 void add_memory_table() {
-  const Table &table = add_table(
+  Table &table = add_table(
       {"memory",
        "Bytes a parameter for AdamW on ResNet-50's shapes: the option `state_bytes`, and the "
        "growth of the process over creation and a step.",

@@ -13,7 +13,7 @@ static void check(opt_status status) {
 
 int start(void) {
   int provided;
-  MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   return rank;
@@ -33,7 +33,7 @@ opt_optimizer *create_sharded(size_t n) {
   opt_builder *builder;
   opt_optimizer *opt;
   check(opt_builder_create(&builder, &error));
-  check(opt_builder_add_group(builder, "all", "adamw", NULL, 0, &error));
+  check(opt_builder_add_group(builder, "all", "adamw", nullptr, 0, &error));
   check(opt_builder_add_tensor(builder, &tensor, sizeof tensor, &error));
   check(opt_mpi_build(builder, MPI_COMM_WORLD, &threads, 1, &opt, &error));
   opt_builder_destroy(builder);

@@ -57,12 +57,12 @@ void add_limit_tables() {
                         }};
   const std::vector columns = {seconds("default"), seconds("unchecked"),        seconds("limit"),
                                seconds("read"),    ratio("limit", "unchecked"), check};
-  const Table &elementwise = add_table(
+  Table &elementwise = add_table(
       {"elementwise",
        "Elementwise rules, fp32. The limit moves the same bytes with no arithmetic; read is one "
        "pass over the gradient; check is default minus unchecked.",
        columns});
-  const Table &summing = add_table(
+  Table &summing = add_table(
       {"summing", "Rules with sums over a row, tensor or group, against a limit of one pass.",
        columns});
   const std::set<std::string> with_sums = {"adafactor", "adamw+cautious", "lamb",
@@ -79,7 +79,7 @@ void add_limit_tables() {
 }
 
 void add_size_table() {
-  const Table &table = add_table(
+  Table &table = add_table(
       {"size",
        "AdamW through `opt_step`. The probe is a plain vectorised AdamW loop; at 16 elements the "
        "difference is the cost of a call, and at 0 no kernel runs.",
@@ -96,9 +96,9 @@ void add_size_table() {
 }
 
 void add_wrapper_table() {
-  const Table &table = add_table({"wrapper",
-                                  "AdamW on one handle through opt.hpp and through C.",
-                                  {seconds("C++"), seconds("C"), difference("C++", "C")}});
+  Table &table = add_table({"wrapper",
+                            "AdamW on one handle through opt.hpp and through C.",
+                            {seconds("C++"), seconds("C"), difference("C++", "C")}});
   for (const size_t n : {size_t{16}, kKi, kMi}) {
     table.add_row(size_label(n), [=] {
       const Model model(one_tensor(n));
@@ -114,7 +114,7 @@ void add_wrapper_table() {
 }
 
 void add_fusion_table() {
-  const Table &table = add_table(
+  Table &table = add_table(
       {"fusion",
        "Check, clip, AdamW and a weight average in one step, against the limit and a read.",
        {seconds("fused"),
@@ -133,10 +133,10 @@ void add_fusion_table() {
 }
 
 void add_thread_table() {
-  const Table &table = add_table({"threads",
-                                  "AdamW by the option `threads`.",
-                                  {seconds("one"), seconds("two"), seconds("automatic"),
-                                   ratio("one", "two"), ratio("one", "automatic")}});
+  Table &table = add_table({"threads",
+                            "AdamW by the option `threads`.",
+                            {seconds("one"), seconds("two"), seconds("automatic"),
+                             ratio("one", "two"), ratio("one", "automatic")}});
   for (const size_t n : {8 * kKi, 16 * kKi, 32 * kKi, 64 * kKi, 256 * kKi, kMi, 64 * kMi}) {
     table.add_row(size_label(n), [=] {
       const Model model(one_tensor(n));
@@ -165,7 +165,7 @@ void add_isa_table() {
 #endif
   std::vector<Column> columns(isas.size());
   std::transform(isas.begin(), isas.end(), columns.begin(), seconds);
-  const Table &table = add_table({"isa", "AdamW on each ISA, by type and state bits.", columns});
+  Table &table = add_table({"isa", "AdamW on each ISA, by type and state bits.", columns});
   const auto add_rows = [&](const std::string &label, opt_type type, double bits) {
     for (const size_t n : {kKi, 256 * kKi, 64 * kMi}) {
       table.add_row(label + "/" + size_label(n), [=] {

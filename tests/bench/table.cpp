@@ -183,7 +183,7 @@ void Table::add_row(const std::string &label, std::function<Trial()> set_up) con
   benchmark::RegisterBenchmark(row.c_str(), play)->Iterations(1);
 }
 
-const Table &add_table(Table table) {
+Table &add_table(Table table) {
   Table &stored = tables()[table.name];
   return stored = std::move(table);
 }

@@ -49,7 +49,7 @@ struct Table {
   void add_row(const std::string &label, std::function<Trial()> set_up) const;
 };
 
-const Table &add_table(Table table);
+Table &add_table(Table table);
 
 // Runs the rows that the command line selects and prints Markdown. False if any failed.
 bool print_tables();

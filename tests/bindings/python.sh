@@ -1,6 +1,6 @@
 #!/bin/bash
 # Tests the Python package, built on the optstep installed in OPTSTEP_PREFIX. The python on PATH
-# needs the packages in python.yml. Arguments go to pytest.
+# needs the packages in requirements.txt. Arguments go to pytest.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/bindings/python/environment.sh

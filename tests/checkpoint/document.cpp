@@ -8,6 +8,7 @@
 #include <cstring>
 #include <iomanip>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <sstream>
 #include <string_view>
 
@@ -111,12 +112,10 @@ Document &Document::seal() {
 std::string Document::bytes() const {
   Json header{{"__metadata__", metadata}};
   std::string data;
-  // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot compile this library's views
-  for (auto item = entries.rbegin(); item != entries.rend(); ++item) {
-    const Entry &entry = item->second;
-    header[item->first] = {{"dtype", entry.dtype},
-                           {"shape", entry.shape},
-                           {"data_offsets", {data.size(), data.size() + entry.data.size()}}};
+  for (const auto &[name, entry] : entries | std::views::reverse) {
+    header[name] = {{"dtype", entry.dtype},
+                    {"shape", entry.shape},
+                    {"data_offsets", {data.size(), data.size() + entry.data.size()}}};
     data += entry.data;
   }
   std::string text = header.dump(1, ' ', true, Json::error_handler_t::replace);

@@ -161,7 +161,7 @@ TEST(Resume, AgreesThatADenormalOptionIsZero) {
 }
 
 TEST(Resume, TakesAnyNamesAndNotes) {
-  const std::vector<std::string> names{"__metadata__", "a/b",    "b",       "exp_avg/b",      "/",
+  const std::vector<std::string> names{"__metadata__", "a/b",     "b",       "exp_avg/b",      "/",
                                        "\"\\\n\x01",   "é 名 😀", "x=1;y 2", "optstep.version"};
   Model model;
   for (const std::string &name : names) model.groups.push_back({name, "adam", {}, {{name, {2}}}});

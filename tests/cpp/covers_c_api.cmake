@@ -1,5 +1,5 @@
 # Fails unless opt.hpp names every function of opt.h and OBJECT, the wrapper's test, calls it.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 
 file(STRINGS ${INCLUDE_DIR}/optstep/opt.h declarations REGEX "^OPT_API ")
 string(REGEX MATCHALL "opt_[a-z0-9_]+\\(" functions "${declarations}")

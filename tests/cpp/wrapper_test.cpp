@@ -77,8 +77,8 @@ TEST(Cpp, StepsAnyContiguousRange) {
 
 TEST(Cpp, StepsAllOfAMatrix) {
   // Its size() would be that of one dimension.
-  static_assert(!std::is_convertible_v<float(&)[2][3], optstep::Span<float>>);
-  static_assert(!std::is_convertible_v<float(&)[2][3], optstep::Array>);
+  static_assert(!std::is_convertible_v<float (&)[2][3], optstep::Span<float>>);
+  static_assert(!std::is_convertible_v<float (&)[2][3], optstep::Array>);
   Floats params(6, 1);
   Builder()
       .add_group("all", "sgd", {{"lr", 0.5}})

@@ -1,6 +1,6 @@
 # Compiles the C and C++ blocks of docs/*.md, each as the body of a function that sees the names in
 # doc_code.h. Whole programs, which have a <!-- from PATH --> mark, are left to doc_snippets.cmake.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 
 set(flags_c -std=c99 -Wpedantic)
 set(flags_cpp -std=c++17)

@@ -1,6 +1,6 @@
 # In README.md and docs/*.md, a code block that follows a line <!-- from PATH --> must equal the
 # file at PATH, which is relative to ROOT. The README must show the C quickstart in this way.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 
 file(GLOB pages RELATIVE ${ROOT} ${ROOT}/README.md ${ROOT}/docs/*.md)
 foreach(page IN LISTS pages)

@@ -1,6 +1,6 @@
 """Writes lbfgs.json: torch.optim.LBFGS's iterates, and SciPy's counts of evaluations.
 
-tests/lbfgs/problems.cpp defines the same problems. Run it in tests/peers/environment.yml.
+tests/lbfgs/problems.cpp defines the same problems. It needs tests/peers/requirements.txt.
 """
 
 import json

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: embedded.sh configure|build
+# Usage: embedded.sh configure | build ISA
 # Takes the checkout into another project. `configure` checks that the host stays as it was;
 # `build` compiles it all without optimization, where inline functions become symbols, and under a
 # host's flags for speed.
@@ -9,6 +9,7 @@ checkout=$(realpath "$consumer/../../..")
 
 if [[ $1 == build ]]; then
   configure_consumer add_subdirectory -DCHECKOUT="$checkout" -DCMAKE_BUILD_TYPE=Debug \
+    -DOPTSTEP_ISAS="$2" \
     -DCMAKE_CXX_FLAGS_DEBUG='-O0 -march=native -ffast-math' -DCMAKE_SHARED_LINKER_FLAGS=-Ofast
   cmake --build add_subdirectory --parallel "$(nproc)" --target shared static
   run_consumers add_subdirectory

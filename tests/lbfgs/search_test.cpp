@@ -189,10 +189,7 @@ TEST(Lbfgs, BacksOffFromALossThatIsNotFinite) {
 
 TEST(Lbfgs, StopsAtAKinkAndOnAFalseGradient) {
   Minimizer kink(
-      [](const Values &x) {
-        return Evaluation{std::abs(x[0]) + 1, {x[0] < 0 ? -1. : 1.}};
-      },
-      {2.7});
+      [](const Values &x) { return Evaluation{std::abs(x[0]) + 1, {x[0] < 0 ? -1. : 1.}}; }, {2.7});
   kink.converge();
   EXPECT_NEAR(kink.params[0], 0, 1e-12);
 

@@ -63,9 +63,7 @@ TEST_F(Refusal, OfOneRanksBuffers) {
               fails(OPT_ERR_ARGUMENT, "has 8 tensors"));
   EXPECT_THAT(step_where_last([](auto &list) { list[1] = {}; }),
               fails(OPT_ERR_ARGUMENT, "params is NULL for tensor 't1'"));
-  EXPECT_THAT(step_where_last([](auto &list) {
-                list[1] = {list[0].params, 7};
-              }),
+  EXPECT_THAT(step_where_last([](auto &list) { list[1] = {list[0].params, 7}; }),
               fails(OPT_ERR_ARGUMENT, "overlap"));
   const std::vector<opt_buffers> list = buffers_of(params, grads);
   EXPECT_THAT(call(opt_mpi_step, handle.raw(), is_last() ? nullptr : list.data(), list.size(),
@@ -164,28 +162,19 @@ TEST(Creation, NamesWhatDiffersBetweenRanks) {
       {[](Model &m) { m.groups[0].tensors.pop_back(); }, "the number of tensors is 7"},
       {[](Model &m) { m.groups[0].rule = "lion"; }, "the rule of group 'all' is lion"},
       {[](Model &m) { m.groups[0].tensors[2].name = "x"; }, "a tensor's name is x"},
-      {[](Model &m) {
-         m.groups[0].tensors[0].shape = {101, 131};
-       },
+      {[](Model &m) { m.groups[0].tensors[0].shape = {101, 131}; },
        "an extent of tensor 't0' is 101"},
       {[](Model &m) { m.groups[0].tensors[1].grad_type = OPT_F16; },
        "grad_type of tensor 't1' is f16"},
-      {[](Model &m) {
-         m.groups[0].options = {{"state_bits", 8}};
-       },
+      {[](Model &m) { m.groups[0].options = {{"state_bits", 8}}; },
        "state_bits of group 'all' is 8"},
-      {[](Model &m) {
-         m.options = {{"seed", 3}};
-       },
-       "seed is 3"}};
+      {[](Model &m) { m.options = {{"seed", 3}}; }, "seed is 3"}};
   for (const auto &[change, text] : cases)
     EXPECT_THAT(build_where_last(change), fails(OPT_ERR_MISMATCH, from_last() + text));
 }
 
 TEST(Creation, FailsEverywhereIfItFailsAnywhere) {
-  EXPECT_THAT(build_where_last([](Model &m) {
-                m.options = {{"clip_nrom", 1}};
-              }),
+  EXPECT_THAT(build_where_last([](Model &m) { m.options = {{"clip_nrom", 1}}; }),
               fails(OPT_ERR_NAME, from_last()));
   const Build loses_builder = [](const opt_builder *builder, auto... rest) {
     return opt_mpi_build(is_last() ? nullptr : builder, MPI_COMM_WORLD, rest...);

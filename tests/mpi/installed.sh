@@ -18,7 +18,7 @@ diff <(grep -oP '^OPT_API .*?\Kopt_\w+(?=\()' "$root/include/optstep/opt_mpi.h" 
   $(PKG_CONFIG_PATH=$work/moved/$2/pkgconfig pkg-config --cflags --libs optstep-mpi)
 
 cat >CMakeLists.txt <<END
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(consumer C)
 find_package(optstep-mpi REQUIRED)
 foreach(library optstep_mpi optstep_mpi_static)

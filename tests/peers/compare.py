@@ -57,7 +57,6 @@ def set_up_process(threads, isa):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])  # XLA obeys nothing else
     os.environ |= {
         "OMP_NUM_THREADS": str(threads),
-        "KMP_BLOCKTIME": "2",  # milliseconds of spinning: spans a step, but not the next turn
         "JAX_PLATFORMS": "cpu",
         "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
         "DS_ACCELERATOR": "cpu",

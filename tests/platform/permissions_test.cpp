@@ -67,7 +67,7 @@ class Permissions : public testing::Test {
     return value;
   }
   struct stat status() const {
-    struct stat out {};
+    struct stat out{};
     stat(path_.c_str(), &out);
     return out;
   }

@@ -111,7 +111,7 @@ TEST(ThreadLimit, HoldsInsideARegionOfTheHosts) {
   expect_in_new_process([] {
     omp_set_max_active_levels(2);
 #pragma omp parallel num_threads(2)
-#pragma omp master
+#pragma omp masked
     {
       train_on_eight();
       limit_threads(1);

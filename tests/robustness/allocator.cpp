@@ -18,6 +18,9 @@ void *allocate(size_t size, size_t alignment = alignof(std::max_align_t)) {
   return posix_memalign(&memory, std::max(alignment, sizeof memory), size) == 0 ? memory : nullptr;
 }
 
+// Out of line, or GCC takes it for a free of what new returned.
+[[gnu::noinline]] void release(void *memory) { std::free(memory); }
+
 void *or_throw(void *memory) { return memory != nullptr ? memory : throw std::bad_alloc(); }
 
 }  // namespace
@@ -46,7 +49,7 @@ void *operator new(size_t size, const std::nothrow_t &) noexcept { return alloca
 void *operator new(size_t size, std::align_val_t alignment) {
   return or_throw(allocate(size, static_cast<size_t>(alignment)));
 }
-void operator delete(void *memory) noexcept { std::free(memory); }
-void operator delete(void *memory, size_t) noexcept { std::free(memory); }
-void operator delete(void *memory, std::align_val_t) noexcept { std::free(memory); }
-void operator delete(void *memory, size_t, std::align_val_t) noexcept { std::free(memory); }
+void operator delete(void *memory) noexcept { release(memory); }
+void operator delete(void *memory, size_t) noexcept { release(memory); }
+void operator delete(void *memory, std::align_val_t) noexcept { release(memory); }
+void operator delete(void *memory, size_t, std::align_val_t) noexcept { release(memory); }

@@ -31,7 +31,7 @@ bool tally(Tallies &tallies, const std::string &kind, const Outcome &outcome) {
 
 double some_number(Choices &choose) {
   if (choose.one_in(8)) return choose.any_double();
-  return choose.among<double>({1, 0.5, 0, 2, 8, 16, 1e30, -1, kInf, kInf - kInf});
+  return choose.among<double>({1, 0.5, 0, 2, 8, 16, 1e30, -1, kInf, NAN});
 }
 
 opt_option some_option(Choices &choose, const std::vector<opt_option_info> &known) {

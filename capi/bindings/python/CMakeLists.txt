@@ -1,5 +1,5 @@
 # The extension module, with the library linked into it. pip runs this through pyproject.toml.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(optstep_python LANGUAGES C CXX)
 
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
@@ -10,7 +10,7 @@ else()
   add_subdirectory(${root} optstep EXCLUDE_FROM_ALL)
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.15 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 include(${root}/cmake/CompileOptions.cmake)
 

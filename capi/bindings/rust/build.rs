@@ -29,7 +29,7 @@ fn build_sources() -> PathBuf {
     // Cargo shows this only if the build fails.
     eprintln!(
         "pkg-config finds no optstep, so it is built from source. On Debian that needs:\n  \
-         apt install cmake g++ make libxsimd-dev nlohmann-json3-dev libxxhash-dev"
+         apt install make libxsimd-dev nlohmann-json3-dev libxxhash-dev"
     );
     // In the repository these are links. `cargo package` and `cargo vendor` copy what they name.
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("library");

@@ -44,7 +44,7 @@ mode_t first_mode(const fs::path *replaced) { return replaced == nullptr ? 0666 
 
 // A length of 0 reaches to the end.
 bool set_lock(int file, short type, std::uint64_t offset, std::size_t bytes) {
-  struct flock range {};
+  struct flock range{};
   range.l_type = type;
   range.l_whence = SEEK_SET;
   range.l_start = static_cast<off_t>(offset);
@@ -57,7 +57,7 @@ bool set_lock(int file, short type, std::uint64_t offset, std::size_t bytes) {
 std::uint64_t NativeFile::open_to_read(const Path &path) {
   // Without O_NONBLOCK, opening a FIFO would wait for a writer.
   handle_ = open_file(path.c_str(), O_RDONLY | O_NONBLOCK);
-  struct stat status {};
+  struct stat status{};
   require(handle_ >= 0 && fstat(handle_, &status) == 0);
   require_regular(status);
   return status.st_size;
@@ -159,7 +159,7 @@ fs::path follow_links(fs::path path) {
 }
 
 bool check_replaceable(const fs::path &path) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) {
     require(errno == ENOENT && path.has_filename());
     return false;

@@ -104,7 +104,7 @@ bool copy_mode_and_acl(const Old &old, int file) { return copy_mode(old, file); 
 }  // namespace
 
 void copy_permissions(const char *old, int file) {
-  struct stat status {};
+  struct stat status{};
   if (stat(old, &status) != 0) return;
   // Only root may give a file away, and a user only to a group of their own.
   const bool passes_group = fchown(file, status.st_uid, status.st_gid) == 0 ||

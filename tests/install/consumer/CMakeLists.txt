@@ -1,5 +1,5 @@
 # A user's project, in C alone. VIA says how it gets optstep.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(consumer LANGUAGES C)
 
 if(VIA STREQUAL "find_package")

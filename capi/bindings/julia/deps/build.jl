@@ -53,8 +53,8 @@ end
 
 if named_library() === nothing && installed_library() === nothing
     Sys.which("cmake") === nothing && error("No optstep library is installed, and building one " *
-        "needs CMake and a C++20 compiler. On Debian:\n" *
-        "  sudo apt install cmake g++ make libxsimd-dev nlohmann-json3-dev libxxhash-dev")
+        "needs CMake 4.4 and a C++23 compiler. On Debian:\n" *
+        "  sudo apt install make libxsimd-dev nlohmann-json3-dev libxxhash-dev")
     mktempdir() do scratch
         build(repository_source(joinpath(scratch, "source")), joinpath(scratch, "build"))
     end

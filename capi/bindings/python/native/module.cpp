@@ -201,7 +201,7 @@ void with_state(const Handle &handle, size_t tensor, const Buffers &buffer,
     }
     return OPT_OK;
   };
-  handle.call(opt_with_state, tensor, &buffer.entries.at(0), size_t{1}, kEntry, run, &call);
+  handle.call(opt_with_state, tensor, &buffer.entries.at(0), 1UZ, kEntry, run, &call);
   if (call.thrown) std::rethrow_exception(call.thrown);
 }
 

@@ -61,7 +61,7 @@ def number(name: str, value: Any) -> float:
         return CHOICES[name].index(value)
     try:
         return float(value)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise InvalidError(f"{name} must be a number, not {value!r}", Status.VALUE) from None
 
 

@@ -67,7 +67,7 @@ class _Group(NamedTuple):
     max_sparse_rows: int
 
     @staticmethod
-    def of(settings: Mapping[str, Any], name: str, rule: str, shared: dict[str, Any]) -> "_Group":
+    def of(settings: Mapping[str, Any], name: str, rule: str, shared: dict[str, Any]) -> _Group:
         own = dict(settings)
         name, own_rule = own.pop("name", name), own.pop("rule", rule)
         if "match" not in own:

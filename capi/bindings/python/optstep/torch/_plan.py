@@ -37,7 +37,7 @@ class Description(NamedTuple):
     max_sparse_rows: int
 
     @staticmethod
-    def of(param: Tensor, group: GroupOptions, old: "Description | None") -> "Description":
+    def of(param: Tensor, group: GroupOptions, old: Description | None) -> Description:
         """What the gradient does not show stays as in `old`."""
         weights, grad = _tensors.plain(param), param.grad
         grad_dtype = weights.dtype
@@ -93,7 +93,7 @@ class Step:
 
 
 class Plan:
-    def __init__(self, groups: list[Group], options: Options, old: "Plan | None") -> None:
+    def __init__(self, groups: list[Group], options: Options, old: Plan | None) -> None:
         self.options = options
         # Copies of the groups that `options` were read from, unless those can change in place.
         self.known_groups: list[Group] = []
