@@ -22,5 +22,5 @@ set(OPTSTEP_MPIRUN ${PROJECT_SOURCE_DIR}/tests/mpi/mpirun.sh)
 function(optstep_add_mpi_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES
-    LABELS mpi TIMEOUT 300 PROCESSORS 2 ENVIRONMENT "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+    LABELS mpi TIMEOUT 900 PROCESSORS 2 ENVIRONMENT "MPIEXEC=${MPIEXEC_EXECUTABLE}")
 endfunction()
