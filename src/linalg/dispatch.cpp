@@ -1,4 +1,4 @@
-// Chooses among the tables that were built. The build lists them in OPTSTEP_BUILT_ISAS, as
+// Chooses among the tables that were built. The build lists them in OPTSTEP_LINALG_ISAS, as
 // OPTSTEP_EACH(avx2) OPTSTEP_EACH(avx512).
 #include <algorithm>
 #include <array>
@@ -12,12 +12,12 @@ namespace optstep {
   namespace isa {                            \
   extern const linalg::Kernels kLinalgTable; \
   }
-OPTSTEP_BUILT_ISAS
+OPTSTEP_LINALG_ISAS
 #undef OPTSTEP_EACH
 
 std::span<const linalg::Kernels *const> linalg::built_kernels() {
 #define OPTSTEP_EACH(isa) &isa::kLinalgTable,
-  static constexpr std::array kBuilt{OPTSTEP_BUILT_ISAS};
+  static constexpr std::array kBuilt{OPTSTEP_LINALG_ISAS};
 #undef OPTSTEP_EACH
   return kBuilt;
 }

@@ -1,5 +1,5 @@
 // Chooses among the kernel tables that were built. The build lists them, best last, in
-// OPTSTEP_BUILT_ISAS, as OPTSTEP_EACH(sse2) OPTSTEP_EACH(avx2).
+// OPTSTEP_RULES_ISAS, as OPTSTEP_EACH(sse2) OPTSTEP_EACH(avx2).
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -17,13 +17,13 @@ namespace optstep {
   namespace isa {              \
   extern const Kernels kTable; \
   }
-OPTSTEP_BUILT_ISAS
+OPTSTEP_RULES_ISAS
 #undef OPTSTEP_EACH
 
 namespace {
 
 #define OPTSTEP_EACH(isa) &isa::kTable,
-constexpr std::array kBuilt{OPTSTEP_BUILT_ISAS};
+constexpr std::array kBuilt{OPTSTEP_RULES_ISAS};
 #undef OPTSTEP_EACH
 
 struct Isa {

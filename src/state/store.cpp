@@ -212,11 +212,10 @@ void Store::reset_tensor_alone(const Model &model, std::size_t tensor) noexcept 
   restart(*kernels_, room_, tensors_[tensor].state());
 }
 
-// NOLINTEND(bugprone-exception-escape)
-
 void Store::reset_group(const Model &model, std::size_t group) noexcept {
   room_ = layout_of(model.groups()[group], std::move(room_));
   restart(*kernels_, room_, groups_[group].state);
 }
+// NOLINTEND(bugprone-exception-escape)
 
 }  // namespace optstep
