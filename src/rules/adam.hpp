@@ -30,7 +30,7 @@ struct Adam : Rule<Adam> {
       // A maximum would keep the peaks of its rounding noise.
       Slot{.name = "exp_avg_sq", .min_bits = 32, .nonnegative = true, .with = "amsgrad"},
       Slot{.name = "max_exp_avg_sq", .min_bits = 16, .nonnegative = true, .with = "amsgrad"}};
-  static constexpr bool is_hot = true;
+  static constexpr NarrowLoops narrow_loops = NarrowLoops::all_common;
   static constexpr std::array<Features, 5> fast_paths{
       kShrinks, 0, kShrinks | kDithers, kScales | kShrinks | kAverages, kShrinks | kOtherSlots};
 

@@ -16,6 +16,7 @@ struct Lion : Rule<Lion> {
       option::cautious(),
       option::cautious_decay()};
   static constexpr std::array slots{Slot{.name = "exp_avg"}};
+  static constexpr NarrowLoops narrow_loops = NarrowLoops::bf16_weights;
   static constexpr std::array<Features, 3> fast_paths{kShrinks | kDithers, kShrinks, 0};
 
   template <class V>

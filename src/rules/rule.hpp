@@ -39,6 +39,9 @@ struct Step : StepFacts {
   void decouple_decay() { decay = {.shrink = (*this)["lr"] * (*this)["weight_decay"]}; }
 };
 
+// Which narrow formats get a loop of their own. The rest share one, which branches on each format.
+enum class NarrowLoops { none, bf16_weights, all_common };
+
 template <class R>
 struct Rule {
   using Formula = R;  // a rule derived from another shares its kernels
@@ -53,7 +56,7 @@ struct Rule {
   static constexpr bool has_history = false;               // as RuleInfo has it
   static constexpr bool needs_exact_gradients = false;     // as RuleInfo has it
   static constexpr const char *lookback_option = nullptr;  // as RuleInfo has it
-  static constexpr bool is_hot = false;  // gets a kernel for each common narrow format
+  static constexpr NarrowLoops narrow_loops = NarrowLoops::none;
   // Sets of features that get a loop of their own, with no test for any other; commonest first.
   static constexpr std::array<Features, 1> fast_paths{0};
   static constexpr bool needs_master_weights = false;  // as RuleInfo has it

@@ -17,6 +17,7 @@ struct Sgd : Rule<Sgd> {
       option::cautious()};
   static constexpr std::array slots{
       Slot{.name = "momentum_buffer", .with = "momentum", .may_start_late = true}};
+  static constexpr NarrowLoops narrow_loops = NarrowLoops::bf16_weights;
   static constexpr std::array<Features, 3> fast_paths{0, kOtherSlots, kCouples | kOtherSlots};
 
   static const char *contradiction(const Step<Sgd> &step) {

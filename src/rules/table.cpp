@@ -22,7 +22,8 @@ using Mixed =
 template <class R, class Form, Pass ThePass>
 constexpr Kernel kernel_of() {
   // CPUs without FMA are too few to be worth the size of two general loops for floats.
-  constexpr bool kShares = std::is_same_v<Form, Float> && !kHasFma && !R::is_hot;
+  constexpr bool kShares =
+      std::is_same_v<Form, Float> && !kHasFma && R::narrow_loops != NarrowLoops::all_common;
   constexpr Kernel kGeneral = Driver<R, std::conditional_t<kShares, Mixed, Form>, ThePass>::kernel;
   // Nor are doubles and mixed formats worth that of a rule's fast paths.
   if constexpr ((ThePass == Pass::update || ThePass == Pass::terms) &&
@@ -61,7 +62,10 @@ struct AnyRule : Rule<AnyRule> {
 template <class R>
 [[gnu::flatten]] RuleKernels select(const Formats &formats) {
   RuleKernels kernels{};
-  if constexpr (R::is_hot) {
+  if constexpr (R::narrow_loops == NarrowLoops::bf16_weights && kHasFma) {
+    kernels.update = first_of<R, Pass::update, Variant<float, kBf16, kBf16, 32>>(formats);
+  }
+  if constexpr (R::narrow_loops == NarrowLoops::all_common) {
     kernels.update = update_in<R, kBf16>(formats);
     if (kernels.update == nullptr) {
       kernels.update =

@@ -12,12 +12,12 @@
 #include "simd/element.hpp"
 #include "simd/kernels.hpp"
 #include "simd/stream.hpp"
+#include "simd/weights.hpp"
 
 namespace optstep::OPTSTEP_ISA {
 namespace {
 
 enum class Pass { update, terms, agreement, gradient, evaluate };
-enum class Master { never, maybe, always };
 
 // The formats that one instance of the driver serves. StateBits is the OR of the widths.
 template <class T, FormatSet Params, FormatSet Grads, int StateBits,
@@ -103,8 +103,7 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
       : scalars_(broadcast(k, std::make_index_sequence<kScalars>{})),
         common_(k.common.template as<V>([](T x) { return V(x); })),
         dither_(dither_at<T, V>(args.coefficients->step)),
-        master_(static_cast<T *>(storage.arrays[kMaster].data)),
-        params_({args.params, storage.param_format}),
+        weights_(args),
         grads_(view_of(args.grads, args.grad_format)),
         slots_{SlotStream<S>(storage.slot(S), &pending[S])...},
         average_(static_cast<T *>(storage.arrays[kAverage].data)),
@@ -133,11 +132,6 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
 
   [[nodiscard]] std::uint64_t present() const {
     return (Fixed & kOtherSlots) != 0 ? present_ : kUsualSlots<R>;
-  }
-
-  [[nodiscard]] bool has_master() const {
-    return Form::kHasMaster == Master::maybe ? master_ != nullptr
-                                             : Form::kHasMaster == Master::always;
   }
 
   template <std::size_t I>
@@ -177,16 +171,15 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
     }
   }
 
-  // A forward pass leaves the weights in every core's cache, and each store would wait for the
-  // other copies to be given up. Kernels that round have no cycles to spare for the gradient.
+  // Kernels that round have no cycles to spare for the gradient.
   [[gnu::always_inline]] void prefetch(std::size_t i) const {
-    params_.template prefetch<Intent::write>(i);
+    weights_.prefetch(i);
     if constexpr (!Form::kRounds) grads_.template prefetch<Intent::read>(i - shift_);
   }
 
   template <class Extent>
   void visit_vector(std::size_t i, Extent extent, const Noise &noise) {
-    State e{load_weights(i, extent), V(0), V(0), {(void(S), V(0))...}, present(), dither_};
+    State e{weights_.load(i, extent), V(0), V(0), {(void(S), V(0))...}, present(), dither_};
     for_each_slot([&](auto &slot, std::size_t s) { e.state[s] = slot.load(i, extent); });
     if constexpr (ThePass != Pass::evaluate) e.g = load_gradient(i - shift_, e.p, extent);
     if constexpr (R::Scheme::kSuppliesInput) {
@@ -195,7 +188,8 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
 
     if constexpr (ThePass == Pass::update) {
       apply_rule(e);
-      store(i, e, extent, noise.at(i));
+      weights_.store(i, e.p, e.g, extent, noise.at(i));
+      store_state(i, e, extent, noise.at(i));
       if (has(kAverages)) [[unlikely]]
         average(i, evaluate(e), extent);
     } else if constexpr (ThePass == Pass::terms) {
@@ -249,24 +243,11 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
     return if_less(V(0), sign(g) * direction, then, V(0));
   }
 
-  // A master weight counts only while the parameter is its rounding, so an edit by the caller wins.
-  template <class Extent>
-  [[nodiscard]] V load_weights(std::size_t i, Extent extent) const {
-    const V p = params_.load(i, extent);
-    if constexpr (Form::kHasMaster != Master::never) {
-      if (has_master()) {
-        const V master = V::load(master_ + i, extent);
-        return if_less(abs(params_.rounded(master) - p), V(FLT_MIN), master, p);
-      }
-    }
-    return p;
-  }
-
   template <class Extent>
   [[nodiscard]] V load_gradient(std::size_t i, V p, Extent extent) const {
     V g = grads_.load(i, extent);
     if constexpr (Form::kParams == kCallerFormats<float>) {
-      if (!grads_.is(Format::bf16) && !params_.is(Format::f32)) g = without_payload(g);
+      if (!grads_.is(Format::bf16) && !weights_.are(Format::f32)) g = without_payload(g);
     }
     if (!has(kAdjustsGradient)) [[likely]]
       return g;
@@ -281,19 +262,6 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
       return has(kBounds) ? box_.clamp(point) : point;
     }
     return e.p;
-  }
-
-  template <class Extent, class Rounding>
-  void store(std::size_t i, const State &e, Extent extent, Rounding rounding) {
-    if (has_master()) {
-      params_.store(i, e.p, extent, Nearest{});
-      e.p.store(master_ + i, extent);
-    } else if constexpr (Form::kRounds) {
-      params_.store(i, e.p, extent, rounding.mixed_with(e.g));
-    } else {
-      params_.store(i, e.p, extent, Nearest{});
-    }
-    store_state(i, e, extent, rounding);
   }
 
   template <class Extent, class Rounding>
@@ -321,8 +289,7 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   Dither<V> dither_;
   Box<V> box_{V(0), V(0)};
   V caution_gain_{T(0)};
-  T *master_;
-  Stream<T, Form::kParams> params_;
+  Weights<T, Form::kParams, Form::kHasMaster> weights_;
   Stream<T, Form::kGrads> grads_;
   std::tuple<SlotStream<S>...> slots_;
   T *average_;
