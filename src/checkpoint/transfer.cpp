@@ -10,6 +10,7 @@
 
 #include "base/chunk.hpp"
 #include "base/hash.hpp"
+#include "platform/compiler.hpp"
 #include "state/convert.hpp"
 
 namespace optstep::checkpoint {
@@ -70,11 +71,13 @@ template <class Work>
 Checksums share_pieces(ArrayRecords arrays, std::span<const ArraySlice> slices, const Team &team,
                        const Work &work) {
   std::vector<Piece> pieces = cut_into_pieces(arrays, slices);
-  std::size_t total = 0;
-  for (Piece &piece : pieces) piece.work_before = std::exchange(total, total + piece.slice.count);
+  // In blocks, since a file may have more elements than a 32-bit size can count.
+  std::size_t blocks = 0;
+  for (Piece &piece : pieces)
+    piece.work_before = std::exchange(blocks, blocks + divide_up(piece.slice.count, kBlock));
   std::mutex mutex;
   std::exception_ptr failure;
-  team.share(total, total, [&](std::size_t begin, std::size_t end) {
+  team.share(blocks, size_product(blocks, kBlock), [&](std::size_t begin, std::size_t end) {
     try {
       work(std::span(std::ranges::lower_bound(pieces, begin, {}, &Piece::work_before),
                      std::ranges::lower_bound(pieces, end, {}, &Piece::work_before)));
