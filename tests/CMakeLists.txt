@@ -6,15 +6,31 @@ else()
   find_package(GTest CONFIG REQUIRED)
 endif()
 
-# -O1 because tests take longer to compile than to run; no contraction so that their inputs have
-# the same bits on every platform.
+# Unoptimized, because tests take longer to compile than to run; no contraction so that their inputs
+# have the same bits on every platform.
 function(optstep_test_options target)
   optstep_compile_options(${target})
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1> -ffp-contract=off)
+  target_compile_options(${target} PRIVATE -O0 -ffp-contract=off)
   # It is the library that ASan should watch, and opt.hpp. The other tests would take twice as long.
   if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND NOT target MATCHES "^cpp_")
     target_compile_options(${target} PRIVATE -fno-sanitize=all)
   endif()
+endfunction()
+
+# For the few targets whose own loops are long. A build for another system runs too little to gain.
+function(optstep_optimize_test target level)
+  if(NOT CMAKE_CROSSCOMPILING)
+    target_compile_options(${target} PRIVATE ${level})
+    set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+  endif()
+endfunction()
+
+# A library that tests share, with the same precompiled headers as they.
+function(optstep_add_test_library name)
+  add_library(${name} STATIC ${ARGN})
+  optstep_test_options(${name})
+  target_link_libraries(${name} PUBLIC optstep_test_support)
+  target_precompile_headers(${name} REUSE_FROM optstep_test_support)
 endfunction()
 
 # optstep_add_test(name source...): a GoogleTest executable and one ctest entry, both called `name`.

@@ -35,7 +35,7 @@ TEST(HugeTensor, IsCheckedAndUpdatedToItsEnd) {
   ASSERT_OK(handle.step({entry}));
   EXPECT_EQ(handle.get("grad_norm"), 2);
   for (const size_t index : moved) EXPECT_EQ(from_bf16(params[index]), -0.5) << index;
-  EXPECT_EQ(std::count(params.begin(), params.end(), 0), kSize - moved.size());
+  EXPECT_EQ(count_zeros(params), kSize - moved.size());
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 
 #include "api/suites.hpp"
 
@@ -202,25 +203,19 @@ TEST_P(Precision, AnFp16MaskStaysInfinite) {
   }
 }
 
-TEST_P(Precision, RoundingDoesNotHideAnFp16Nan) {
-  Handle handle(
-      Model{{{"all", "sgd", {}, {{"w", {300}, OPT_BF16, OPT_F16}}}}, {{"check_finite", 0}}});
-  Array params(OPT_BF16, 300, 1);
-  Array grads(OPT_F16, 300, 0);
-  std::fill_n(static_cast<uint16_t *>(grads.data()), 300, 0x7fff);
-  ASSERT_OK(handle.step(params, grads));
-  EXPECT_THAT(params.values(), testing::Each(testing::IsNan()));
-}
-
 TEST_P(Precision, RoundingDoesNotHideANan) {
   for (const opt_type type : kHalfTypes) {
-    Handle handle(
-        Model{{{"all", "sgd", {}, {{"w", {300}, type, OPT_F32}}}}, {{"check_finite", 0}}});
-    Array params(type, 300, 1);
-    Array grads(OPT_F32, 300, 0);
-    std::fill_n(static_cast<uint32_t *>(grads.data()), 300, 0x7fffffff);  // a carry would wrap it
-    ASSERT_OK(handle.step(params, grads));
-    EXPECT_THAT(params.values(), testing::Each(testing::IsNan())) << name_of(type);
+    for (const opt_type grad_type : {OPT_F32, OPT_F16}) {
+      Handle handle(
+          Model{{{"all", "sgd", {}, {{"w", {300}, type, grad_type}}}}, {{"check_finite", 0}}});
+      Array params(type, 300, 1);
+      Array grads(grad_type, 300, 0);
+      // Every bit is set, so a carry would wrap it.
+      std::memset(grads.data(), 0xff, grads.bytes().size());
+      ASSERT_OK(handle.step(params, grads));
+      EXPECT_THAT(params.values(), testing::Each(testing::IsNan()))
+          << name_of(type) << " from " << name_of(grad_type);
+    }
   }
 }
 

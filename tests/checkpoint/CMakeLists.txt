@@ -1,9 +1,6 @@
-add_library(optstep_checkpoint_support STATIC document.cpp trainer.cpp)
-optstep_test_options(optstep_checkpoint_support)
+optstep_add_test_library(optstep_checkpoint_support document.cpp trainer.cpp)
 target_include_directories(optstep_checkpoint_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(optstep_checkpoint_support
-  PUBLIC optstep_test_support PRIVATE nlohmann_json::nlohmann_json)
-target_precompile_headers(optstep_checkpoint_support REUSE_FROM optstep_test_support)
+target_link_libraries(optstep_checkpoint_support PRIVATE nlohmann_json::nlohmann_json)
 
 optstep_add_test(checkpoint_test damage_test.cpp file_test.cpp matching_test.cpp resume_test.cpp)
 target_link_libraries(checkpoint_test PRIVATE optstep_checkpoint_support)

@@ -26,4 +26,5 @@ EXAMPLES=$<TARGET_FILE_DIR:fashion_mnist>;DOCS=${PROJECT_SOURCE_DIR}/docs")
 # The whole default run, to 89% or more.
 add_test(NAME fashion_mnist_default COMMAND fashion_mnist)
 set_tests_properties(fashion_mnist_default PROPERTIES LABELS slow
+                     ENVIRONMENT OPENBLAS_NUM_THREADS=1  # more would spin beside other tests
                      PASS_REGULAR_EXPRESSION "epoch 10 [^\n]* accuracy (89|9[0-9])\\.")

@@ -46,7 +46,7 @@ TEST(Huge, EveryMarkedElementMovesAndNoOther) {
   for (const size_t i : marked) grads[i] = to_bf16(1 + 2 * rank());
   EXPECT_OK(step(handle, list));
   for (const size_t i : marked) EXPECT_EQ(from_bf16(params[i]), -0.5 * ranks()) << i;
-  EXPECT_EQ(std::ranges::count(params, 0), kSize - marked.size());
+  EXPECT_EQ(count_zeros(params), kSize - marked.size());
 
   if (rank() == 0) grads[kSize - 2] = to_bf16(INFINITY);
   EXPECT_THAT(step(handle, list), fails(OPT_ERR_NONFINITE, "at index 2147483663 is Inf"));

@@ -1,7 +1,5 @@
-add_library(optstep_test_random_calls STATIC random_calls.cpp)
-optstep_test_options(optstep_test_random_calls)
+optstep_add_test_library(optstep_test_random_calls random_calls.cpp)
 target_link_libraries(optstep_test_random_calls PUBLIC optstep_test_training)
-target_precompile_headers(optstep_test_random_calls REUSE_FROM optstep_test_support)
 
 optstep_add_test(robustness_test float_mode_test.cpp process_test.cpp random_calls_test.cpp)
 target_link_libraries(robustness_test PRIVATE optstep_test_random_calls)

@@ -1,8 +1,9 @@
 // Faults of rounding show only after thousands of steps. Here every rule runs that long in every
-// format, beside its own float64 run. This file is built twice: as a quick test, and as a slow one
-// with more steps and the baseline ISA too.
+// format, beside its own float64 run. With OPTSTEP_SLOW set there are more steps, and the baseline
+// ISA runs too.
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 
 #include "rules/formats.hpp"
@@ -14,10 +15,10 @@
 namespace optstep::test {
 namespace {
 
-constexpr bool kIsSlow = OPTSTEP_SLOW != 0;
+const bool kIsSlow = std::getenv("OPTSTEP_SLOW") != nullptr;
 constexpr size_t kStretches = 9;
-constexpr size_t kStretch = kIsSlow ? 1500 : 500;  // steps
-constexpr size_t kSteps = kStretches * kStretch;
+const size_t kStretch = kIsSlow ? 1500 : 500;  // steps
+const size_t kSteps = kStretches * kStretch;
 constexpr size_t kRows = 5;
 constexpr size_t kSize = kRows * 63;  // more than a block of 8-bit state, and a tail
 
@@ -113,6 +114,8 @@ class LongRun : public PerRule {
       if (isa != available_isas().back() && !(kIsSlow && isa == available_isas().front())) continue;
       const ScopedIsa cap(isa);
       for (const Format &format : formats_of(rule(), options)) {
+        // SSE2 is here for its lack of FMA. Its fp16, in software, would double the time.
+        if (isa != available_isas().back() && format.param_type == OPT_F16) continue;
         SCOPED_TRACE(isa + ", " + format.name() + (options.empty() ? "" : ", ") +
                      (options.empty() ? "" : options.front().name));
         body(format);

@@ -72,9 +72,9 @@ float from_f16(uint16_t bits) {
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
-size_t size_of(opt_type type) { return std::array<size_t, 4>{4, 8, 2, 2}.at(type); }
-
 const char *name_of(opt_type type) { return std::array{"f32", "f64", "bf16", "f16"}.at(type); }
+
+size_t count_zeros(std::span<const uint16_t> values) { return std::ranges::count(values, 0); }
 
 Array::Array(opt_type type, const std::vector<double> &values)
     : type_(type), bytes_(values.size() * size_of(type)) {

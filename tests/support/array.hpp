@@ -17,8 +17,11 @@ uint16_t to_f16(float value);
 float from_bf16(uint16_t bits);
 float from_f16(uint16_t bits);
 
-size_t size_of(opt_type type);
+inline size_t size_of(opt_type type) { return type == OPT_F32 ? 4 : type == OPT_F64 ? 8 : 2; }
 const char *name_of(opt_type type);
+
+// Here it is optimized, as the tests that pass billions of values are not.
+size_t count_zeros(std::span<const uint16_t> values);
 
 class Array {
  public:

@@ -148,7 +148,7 @@ Dense<> with_columns_in(const std::vector<size_t> &order, const Dense<> &m) {
 std::vector<size_t> by_descending_diagonal(const Dense<> &m) {
   std::vector<size_t> order(m.rows);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](size_t i, size_t j) { return m(i, i) > m(j, j); });
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-m(i, i), i); });
   return order;
 }
 

@@ -132,7 +132,9 @@ Vec maximum(const Vec &a, const Vec &b) {
 
 Vec confined(const Settings &o, const Vec &a) {
   Vec result = a;
-  for (double &value : result) value = std::clamp(value, o["param_min"], o["param_max"]);
+  const double lowest = o["param_min"];
+  const double highest = o["param_max"];
+  for (double &value : result) value = std::clamp(value, lowest, highest);
   return result;
 }
 
