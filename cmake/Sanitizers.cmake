@@ -12,6 +12,13 @@ if(OPTSTEP_BUILD_FUZZERS)
   target_link_options(optstep_static INTERFACE -fsanitize=fuzzer-no-link)
 endif()
 
+# Instrumented kernels gain little from -O2, and take a third longer to build.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  foreach(kernels IN LISTS OPTSTEP_KERNEL_OBJECTS)
+    target_compile_options(${kernels} PRIVATE -O1)
+  endforeach()
+endif()
+
 # UBSan keeps every vector in memory, which multiplies the kernels' build time. ASan, and the
 # tests' guard pages, watch their pointers instead.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
