@@ -15,6 +15,10 @@ function(optstep_add_fuzzer name)
   set_tests_properties(${name} PROPERTIES LABELS fuzz)
 endfunction()
 
+# A run has a fixed time, so these decide how many inputs it tries.
+optstep_optimize_test(optstep_test_random_calls -O1)
+optstep_optimize_test(optstep_checkpoint_support -O1)
+
 optstep_add_fuzzer(builder_fuzzer builder_fuzzer.cpp)
 target_link_libraries(builder_fuzzer PRIVATE optstep_test_random_calls)
 

@@ -18,7 +18,7 @@ optstep_optimize_test(rules_test -O1)
 optstep_optimize_test(long_run_test -O1)
 set_tests_properties(same_bits_test PROPERTIES LABELS threads)
 add_test(NAME longer_run_test COMMAND long_run_test --gtest_brief=1)
-set_tests_properties(longer_run_test PROPERTIES LABELS slow ENVIRONMENT OPTSTEP_SLOW=1)
+set_tests_properties(longer_run_test PROPERTIES LABELS slow ENVIRONMENT OPTSTEP_LONG_RUN=slow)
 
 add_custom_target(update_expected
   COMMAND ${CMAKE_COMMAND} -E env OPTSTEP_UPDATE=1 $<TARGET_FILE:fixed_run_test> --gtest_brief=1

@@ -1,6 +1,6 @@
 // Faults of rounding show only after thousands of steps. Here every rule runs that long in every
-// format, beside its own float64 run. With OPTSTEP_SLOW set there are more steps, and the baseline
-// ISA runs too.
+// format, beside its own float64 run. With OPTSTEP_LONG_RUN=slow there are more steps, and the
+// baseline ISA runs too.
 #include <array>
 #include <cmath>
 #include <cstdlib>
@@ -15,7 +15,8 @@
 namespace optstep::test {
 namespace {
 
-const bool kIsSlow = std::getenv("OPTSTEP_SLOW") != nullptr;
+const char *const kLength = std::getenv("OPTSTEP_LONG_RUN");
+const bool kIsSlow = kLength != nullptr && kLength == std::string_view("slow");
 constexpr size_t kStretches = 9;
 const size_t kStretch = kIsSlow ? 1500 : 500;  // steps
 const size_t kSteps = kStretches * kStretch;
@@ -114,8 +115,9 @@ class LongRun : public PerRule {
       if (isa != available_isas().back() && !(kIsSlow && isa == available_isas().front())) continue;
       const ScopedIsa cap(isa);
       for (const Format &format : formats_of(rule(), options)) {
-        // SSE2 is here for its lack of FMA. Its fp16, in software, would double the time.
-        if (isa != available_isas().back() && format.param_type == OPT_F16) continue;
+        // SSE2's fp16 is in software, and slow, so one rule stands for all.
+        if (isa != available_isas().back() && format.param_type == OPT_F16 && rule() != "adam")
+          continue;
         SCOPED_TRACE(isa + ", " + format.name() + (options.empty() ? "" : ", ") +
                      (options.empty() ? "" : options.front().name));
         body(format);
