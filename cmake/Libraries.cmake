@@ -38,7 +38,7 @@ function(optstep_shared_library_options target export_map)
       "-Wl,--version-script=${export_map}" -Wl,-z,nodelete -Wl,--as-needed)
     # clang leaves a sanitizer's runtime for the program to supply.
     if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND NOT OPTSTEP_BUILD_FUZZERS)
-      target_link_options(${target} PRIVATE -Wl,--no-undefined)
+      target_link_options(${target} PRIVATE -Wl,--no-undefined -Wl,--gc-sections)
     endif()
   endif()
 endfunction()

@@ -45,6 +45,8 @@ function(optstep_add_part part)
   add_library(${target} OBJECT)
   optstep_library_options(${target})
   target_compile_options(${target} PRIVATE ${OPTSTEP_BASELINE_FLAGS} ${ARGN})
+  # So that the linker can drop a function that every caller has inlined.
+  target_compile_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:-ffunction-sections>)
   target_link_libraries(${target} PRIVATE optstep_dependencies)
   optstep_unity_build(${target})
   set(OPTSTEP_CORE_OBJECTS ${OPTSTEP_CORE_OBJECTS} ${target} PARENT_SCOPE)
