@@ -7,7 +7,7 @@ the first group that selects them, at step 0, and tensors that are gone are remo
 function set_model!(opt::Optimizer, @nospecialize(params))
     old = Dict(tensor.name => tensor for tensor in opt.model.tensors)
     added = Description[]
-    model = read_model(params) do name, array
+    model = read_model(params) do name, @nospecialize(array)
         haskey(old, name) || return Tensor(last(push!(added, Description(opt.groups, name, array))))
         tensor = old[name]
         tensor.size == real_size(array) || throw(DimensionMismatch("\"$name\" had size " *

@@ -16,16 +16,24 @@ function each_array(visit::V, model::Model, params, grads=nothing) where {V}
     walk(visit, params, grads, model.root, model.trail)
 end
 
+"Each array of numbers in `params`, with its place under `model.root`."
+function arrays_of(model::Model, params)
+    found = Pair{Place,Any}[]
+    note(@nospecialize(array), _, place) = push!(found, Pair{Place,Any}(place, array))
+    each_array(note, model, params)
+    return found
+end
+
 """
 The model of `params`, with `describe(name, array)` for each tensor. Arrays that share their memory
 are one tensor, and those that cannot be updated in place are none.
 """
 function read_model(describe, @nospecialize(params))
     model, by_memory, left_out = Model(), Dict{Any,Int}(), Pair{String,Any}[]
-    each_array(model, params) do array, _, place
+    for (place, array) in arrays_of(model, params)
         name = name_of(place)
-        eltype(array) <: Integer && return
-        is_updatable(array) || return push!(left_out, name => array)
+        eltype(array) <: Integer && continue
+        is_updatable(array) || (push!(left_out, name => array); continue)
         memory = isempty(array) ? name : (pointer(array), length(array), eltype(array))
         if haskey(by_memory, memory)
             model.tensors[by_memory[memory]].tied = true

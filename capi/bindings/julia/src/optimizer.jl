@@ -1,3 +1,5 @@
+const Keyword = Pair{Symbol,Any}
+
 """
     Group([select,] name, rule; grad_type, max_sparse_columns, options...)
 
@@ -13,14 +15,14 @@ struct Group
     rule::String
     grad_type::Union{Type,Nothing}
     max_sparse_columns::Int
-    options::Vector{Pair{Symbol,Any}}
+    options::Vector{Keyword}
 end
 
 function Group(select, name::Name, rule::Name; grad_type=nothing, max_sparse_columns=0, options...)
     grad_type === nothing || type_code(grad_type) !== nothing ||
         throw(ArgumentError("grad_type is $grad_type, not Float64, Float32, Float16 or BFloat16"))
     max_sparse_columns >= 0 || throw(ArgumentError("max_sparse_columns is negative"))
-    list = collect(Pair{Symbol,Any}, options)
+    list = collect(Keyword, options)
     return Group(select, String(name), String(rule), grad_type, max_sparse_columns, list)
 end
 
@@ -123,17 +125,24 @@ function weigh!(opt::Optimizer)
     return opt
 end
 
-function Optimizer(groups::AbstractVector{Group}, @nospecialize(params); options...)
-    haskey(options, :external_state) && throw(ArgumentError(
+Optimizer(groups::AbstractVector{Group}, @nospecialize(params); options...) =
+    create(collect(Group, groups), Ref{Any}(params), collect(Keyword, options))
+
+Optimizer(rule::Name, @nospecialize(params); keywords...) =
+    create(String(rule), Ref{Any}(params), collect(Keyword, keywords))
+
+# The types of these arguments are fixed, so the code is compiled once, with the package.
+function create(groups::Vector{Group}, params::Ref{Any}, options::Vector{Keyword})
+    :external_state in first.(options) && throw(ArgumentError(
         "an Optimizer owns its state; for state in Julia's arrays, use Optstep.rule"))
     opt = closed_optimizer()
-    opt.groups = collect(groups)
+    opt.groups = groups
     opt.handle = with_builder() do builder
         for group in groups
             list = c_options(group.options)
             check(C.opt_builder_add_group, builder, group.name, group.rule, list, length(list))
         end
-        opt.model = read_model(params) do name, array
+        opt.model = read_model(params[]) do name, @nospecialize(array)
             Tensor(add_tensor(builder, Description(groups, name, array)))
         end
         build(builder, options)
@@ -141,12 +150,14 @@ function Optimizer(groups::AbstractVector{Group}, @nospecialize(params); options
     return weigh!(opt)
 end
 
-function Optimizer(rule::Name, @nospecialize(params); keywords...)
+function create(rule::String, params::Ref{Any}, keywords::Vector{Keyword})
     handle_names = [option.name for option in options()]
     of_handle(keyword) = first(keyword) in handle_names
-    group = Group(:default, rule; Iterators.filter(!of_handle, keywords)...)
-    return Optimizer([group], params; Iterators.filter(of_handle, keywords)...)
+    group = Group(:default, rule; filter(!of_handle, keywords)...)
+    return create([group], params, filter(of_handle, keywords))
 end
+
+precompile(create, (String, Base.RefValue{Any}, Vector{Keyword}))
 
 function Base.close(opt::Optimizer)
     C.opt_destroy(opt.handle)

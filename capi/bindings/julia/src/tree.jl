@@ -49,19 +49,20 @@ Call `visit(array, its_grad, its_place)` on each trainable array of numbers in t
 The code for a tree is unrolled from its type. Plain recursion would meet the compiler's limits on
 inference in a deep model, and then allocate.
 """
-@generated walk(visit, node, grad, place, trail) = :($(unroll(node, ())); nothing)
+@generated walk(visit, node, grad, place, trail) = :($(unroll(node, Type[])); nothing)
 
 const Opaque = Union{Number,AbstractString,Symbol,Type,Module,AbstractRNG}
 
 # The code that walks a node of type `T`, or `nothing` if it can hold no array.
-function unroll(T, outer_types)
+function unroll(@nospecialize(T), outer_types)
     T <: Opaque && return nothing
     (!isconcretetype(T) || T in outer_types) && return :(walk(visit, node, grad, place, trail))
     T <: Union{Adjoint{<:Number},Transpose{<:Number}} &&
         return :(walk(visit, parent(node), parent_grad(node, plain(trail, grad)), place, trail))
     T <: AbstractArray{<:Number} && return :(walk_array(visit, node, plain(trail, grad), place, trail))
 
-    inner(type) = unroll(type, (outer_types..., T))
+    inner_types = push!(copy(outer_types), T)
+    inner(@nospecialize(type)) = unroll(type, inner_types)
     body = T <: AbstractDict ? unroll_dict(inner(valtype(T))) :
            T <: AbstractArray ? unroll_array(inner(eltype(T))) : unroll_fields(T, inner)
     body === nothing && return nothing
@@ -88,23 +89,29 @@ unroll_array(body) = body === nothing ? nothing : quote
     end
 end
 
-function unroll_fields(T, inner)
-    fields = map(fieldnames(T), fieldtypes(T)) do name, type
-        body, key = inner(type), QuoteNode(name)
-        body === nothing && return nothing
-        T <: Tuple && return descend(body, :(node[$name]), name)
-        T <: NamedTuple && return descend(body, :(node.$name), key, Val(name))
-        # This case is rare, and without the barrier each subtree would be compiled twice.
-        part = :(Base.inferencebarrier(keep(trail, trained.$name)))
-        other = descend(:(walk(visit, node, grad, place, trail)), part, key, Val(name))
-        return quote
-            if !isdefined(node, $key) || (trained !== nothing && !haskey(trained, $key))
-            elseif trained === nothing || trained.$name === getfield(node, $key)
-                $(descend(body, :(getfield(node, $key)), key, Val(name)))
-            else # `trainable` has picked out a part of the field
-                $other
-            end
+function unroll_field(@nospecialize(T), name, body)
+    body === nothing && return nothing
+    T <: Tuple && return descend(body, :(node[$name]), name)
+    key = QuoteNode(name)
+    grad_key = :(Val{$key}())
+    T <: NamedTuple && return descend(body, :(node.$name), key, grad_key)
+    # This case is rare, and without the barrier each subtree would be compiled twice.
+    part = :(Base.inferencebarrier(keep(trail, trained.$name)))
+    other = descend(:(walk(visit, node, grad, place, trail)), part, key, grad_key)
+    return quote
+        if !isdefined(node, $key) || (trained !== nothing && !haskey(trained, $key))
+        elseif trained === nothing || trained.$name === getfield(node, $key)
+            $(descend(body, :(getfield(node, $key)), key, grad_key))
+        else # `trainable` has picked out a part of the field
+            $other
         end
+    end
+end
+
+function unroll_fields(@nospecialize(T), inner)
+    fields = []
+    for index in 1:fieldcount(T)
+        push!(fields, unroll_field(T, fieldname(T, index), inner(fieldtype(T, index))))
     end
     all(isnothing, fields) && return nothing
     T <: Tuple && return :(match_length(node, grad); $(fields...))

@@ -28,7 +28,7 @@ function try_to_add(packages)
     # Pkg would otherwise go to the network for a registry, even when it is told to stay offline.
     isempty(Pkg.Registry.reachable_registries()) && return false
     try
-        Pkg.add(packages; io=devnull)
+        invokelatest(Pkg.add, packages; io=devnull) # or Pkg is compiled even when it is not called
         return true
     catch error
         error isa Pkg.Types.PkgError ? false : rethrow()
