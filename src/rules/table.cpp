@@ -19,14 +19,25 @@ using Double = Variant<double, kF64, kF64, 32>;
 using Mixed =
     Variant<float, kCallerFormats<float>, kCallerFormats<float>, 8 | 16 | 32, Master::maybe>;
 
+// Without optimization, a special loop would only add to the build.
+#if defined(__OPTIMIZE__)
+constexpr bool kSpecializes = true;
+#else
+constexpr bool kSpecializes = false;
+#endif
+
+// Whether a rule's floats have general loops other than Mixed. CPUs without FMA are too few to be
+// worth their size, unless the rule asks for all that there are.
+template <class R>
+constexpr bool kFixesFormats =
+    kSpecializes && (kHasFma || R::narrow_loops == NarrowLoops::all_common);
+
 template <class R, class Form, Pass ThePass>
 constexpr Kernel kernel_of() {
-  // CPUs without FMA are too few to be worth the size of two general loops for floats.
-  constexpr bool kShares =
-      std::is_same_v<Form, Float> && !kHasFma && R::narrow_loops != NarrowLoops::all_common;
-  constexpr Kernel kGeneral = Driver<R, std::conditional_t<kShares, Mixed, Form>, ThePass>::kernel;
-  // Nor are doubles and mixed formats worth that of a rule's fast paths.
-  if constexpr ((ThePass == Pass::update || ThePass == Pass::terms) &&
+  using General = std::conditional_t<std::is_same_v<Form, Float> && !kFixesFormats<R>, Mixed, Form>;
+  constexpr Kernel kGeneral = Driver<R, General, ThePass>::kernel;
+  // Doubles and mixed formats are not worth the size of a rule's fast paths.
+  if constexpr (kSpecializes && (ThePass == Pass::update || ThePass == Pass::terms) &&
                 !std::is_same_v<Form, Double> && !std::is_same_v<Form, Mixed>) {
     return by_fastest_path<R, Form, ThePass, kGeneral>;
   } else {
@@ -43,12 +54,34 @@ Kernel first_of(const Formats &formats) {
   return kernel;
 }
 
-// For parameters and gradients of one 16-bit format.
-template <class R, FormatSet Half>
+// For parameters and gradients of one format.
+template <class R, FormatSet Both, int... StateBits>
 Kernel update_in(const Formats &formats) {
-  return first_of<R, Pass::update, Variant<float, Half, Half, 32>, Variant<float, Half, Half, 16>,
-                  Variant<float, Half, Half, 8>, Variant<float, Half, Half, 32, Master::always>>(
-      formats);
+  return first_of<R, Pass::update, Variant<float, Both, Both, StateBits>...>(formats);
+}
+
+template <class R, FormatSet Half>
+Kernel update_in_halves(const Formats &formats) {
+  using WithMaster = Variant<float, Half, Half, 32, Master::always>;
+  return formats.master ? first_of<R, Pass::update, WithMaster>(formats)
+                        : update_in<R, Half, 32, 16, 8>(formats);
+}
+
+// The loop that the rule has for these narrow formats alone, or null.
+template <class R>
+Kernel narrow_update(const Formats &formats) {
+  if constexpr (!kFixesFormats<R> || R::narrow_loops == NarrowLoops::none) {
+    return nullptr;
+  } else if constexpr (R::narrow_loops == NarrowLoops::bf16_weights) {
+    return update_in<R, kBf16, 32>(formats);
+  } else {
+    if (formats.param == Format::bf16) return update_in_halves<R, kBf16>(formats);
+    // In software the conversions take all of the time, whatever the loop.
+    if constexpr (kConvertsFp16) {
+      if (formats.param == Format::f16) return update_in_halves<R, kF16>(formats);
+    }
+    return update_in<R, kF32, 16, 8>(formats);
+  }
 }
 
 // Stands in for every rule in the passes that do not depend on the rule.
@@ -62,22 +95,8 @@ struct AnyRule : Rule<AnyRule> {
 template <class R>
 [[gnu::flatten]] RuleKernels select(const Formats &formats) {
   RuleKernels kernels{};
-  if constexpr (R::narrow_loops == NarrowLoops::bf16_weights && kHasFma) {
-    kernels.update = first_of<R, Pass::update, Variant<float, kBf16, kBf16, 32>>(formats);
-  }
-  if constexpr (R::narrow_loops == NarrowLoops::all_common) {
-    kernels.update = update_in<R, kBf16>(formats);
-    if (kernels.update == nullptr) {
-      kernels.update =
-          first_of<R, Pass::update, Variant<float, kF32, kF32, 16>, Variant<float, kF32, kF32, 8>>(
-              formats);
-    }
-    // In software the conversions take all of the time, whatever the loop.
-    if constexpr (kConvertsFp16) {
-      if (kernels.update == nullptr) kernels.update = update_in<R, kF16>(formats);
-    }
-  }
   if constexpr (R::Scheme::kTakesUpdate) {
+    kernels.update = narrow_update<R>(formats);
     if (kernels.update == nullptr)
       kernels.update = first_of<R, Pass::update, Float, Double, Mixed>(formats);
   }

@@ -1,7 +1,6 @@
 // The one loop around every rule: it loads, clips, decays, calls the rule, averages and stores.
 #pragma once
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <tuple>
@@ -11,6 +10,7 @@
 #include "model/state_spec.hpp"
 #include "simd/element.hpp"
 #include "simd/kernels.hpp"
+#include "simd/modifiers.hpp"
 #include "simd/stream.hpp"
 #include "simd/weights.hpp"
 
@@ -77,16 +77,25 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
   using Pending = std::array<PendingBlock, sizeof...(S)>;
   static constexpr std::size_t kScalars =
       std::is_empty_v<Scalars> ? 0 : sizeof(typename R::template Scalars<std::byte>);
-  static constexpr Features kImpossible = only_if(!has_option<R>("cautious"), kCautious) |
-                                          only_if(!has_option<R>("cautious_decay"), kCautiousDecay);
   static constexpr bool kWrites = ThePass == Pass::update;
   static constexpr Pass kAdvancing = R::Scheme::kTermsAdvanceState ? Pass::terms : Pass::update;
+  static constexpr bool kIsGeneral = Fixed == kAnyFeatures;
+  static constexpr Features kImpossible =
+      only_if(!kWrites || !has_option<R>("cautious"), kCautious) |
+      only_if(!has_option<R>("cautious_decay"), kCautiousDecay);
+
+  // Each has a bit for each slot.
+  static constexpr std::uint64_t kStreamed = (0 | ... | (R::slots[S].is_streamed() << S));
+  static constexpr std::uint64_t kRequired = (0 | ... | (!R::slots[S].is_optional() << S));
+  static constexpr std::uint64_t kStored =
+      ThePass == kAdvancing ? (0 | ... | (!R::slots[S].is_constant << S)) : 0;
+
   static constexpr std::size_t kFetchAhead = 1024 / sizeof(T);
 
  public:
   [[gnu::flatten, gnu::noinline]] static void kernel(const KernelArgs &args) {
     Pending pending;
-    Driver driver(args, *args.storage, args.coefficients->in<T>(), pending);
+    Driver driver(args, *args.storage, pending);
     for (std::size_t k = 0, next = 1; k < args.row_count; k = next++) {
       // Rows that are neighbours in the tensor make one sweep.
       while (next < args.row_count && args.rows[next] == args.rows[next - 1] + 1) ++next;
@@ -98,207 +107,140 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
 
  private:
   // Everything is copied, since a store through a caller's pointer could alias the originals.
-  Driver(const KernelArgs &args, const Storage &storage, const CoefficientsIn<T> &k,
-         Pending &pending)
-      : scalars_(broadcast(k, std::make_index_sequence<kScalars>{})),
-        common_(k.common.template as<V>([](T x) { return V(x); })),
-        dither_(dither_at<T, V>(args.coefficients->step)),
+  Driver(const KernelArgs &args, const Storage &storage, Pending &pending)
+      : scalars_(broadcast(args.coefficients->in<T>(), std::make_index_sequence<kScalars>{})),
+        modifiers_(*args.coefficients, storage),
         weights_(args),
         grads_(view_of(args.grads, args.grad_format)),
         slots_{SlotStream<S>(storage.slot(S), &pending[S])...},
-        average_(static_cast<T *>(storage.arrays[kAverage].data)),
         input_(static_cast<const T *>(args.input)),
         outputs_{static_cast<T *>(args.outputs[0]), static_cast<T *>(args.outputs[1])},
-        present_(storage.present),
-        features_(args.coefficients->features) {
-    if (kWrites && has(kCautious))
-      caution_gain_ = V(static_cast<T>(args.coefficients->caution_gain));
-    if (has(kBounds)) {
-      const auto [lower, upper] =
-          args.coefficients->boxes[static_cast<std::size_t>(storage.param_format)];
-      box_ = {V(static_cast<T>(lower)), V(static_cast<T>(upper))};
-    }
-  }
+        present_(storage.present) {}
 
   template <std::size_t... I>
   static Scalars broadcast(const CoefficientsIn<T> &k, std::index_sequence<I...> /*indices*/) {
     return {V(k.rule[I])...};
   }
 
-  // Whether the step has any of these.
-  [[nodiscard]] bool has(Features features) const {
-    return ((Fixed == kAnyFeatures ? features_ : Fixed) & ~kImpossible & features) != 0;
-  }
-
   [[nodiscard]] std::uint64_t present() const {
     return (Fixed & kOtherSlots) != 0 ? present_ : kUsualSlots<R>;
   }
 
-  template <std::size_t I>
-  [[nodiscard]] bool has_slot() const {
-    constexpr Slot slot = R::slots[I];
-    if constexpr (!slot.is_streamed()) return false;
-    return !slot.is_optional() || (present() >> I & 1U) != 0;
-  }
-
-  // Calls body(stream, index) for each slot that the tensor has.
-  template <class Body>
-  void for_each_slot([[maybe_unused]] Body body) {
-    ((has_slot<S>() ? body(std::get<S>(slots_), std::integral_constant<std::size_t, S>{}) : void()),
-     ...);
+  // Whether the tensor has slot s, and it is one of these.
+  [[nodiscard]] bool has_slot(std::size_t s, std::uint64_t among = kStreamed) const {
+    const std::uint64_t bit = std::uint64_t{1} << s;
+    return (kStreamed & among & bit) != 0 && ((kRequired & bit) != 0 || (present() & bit) != 0);
   }
 
   void sweep(const KernelArgs &args, std::size_t begin, std::size_t end) {
-    const auto visit = [&](std::size_t from, std::size_t to, const Noise &noise) {
-      for_each_vector<T>(from, to, [&](std::size_t i, auto extent) {
-        if (kWrites && i + kFetchAhead < end) this->prefetch(i + kFetchAhead);
-        this->visit_vector(i, extent, noise);
-      });
-    };
-
     if constexpr (!Form::kRounds) {
-      visit(begin, end, Noise(0));
+      visit_range(begin, end, end, Noise(0));
     } else {
       // A hash depends on the seed, the step, the tensor's name and the block's index alone.
       const std::uint64_t key = combine(combine(args.storage->name_hash, args.coefficients->seed),
                                         args.coefficients->step);
       const std::size_t first_block = args.storage->first / kBlock;
       for_each_block(begin, end, [&](std::size_t block, std::size_t from, std::size_t to) {
-        for_each_slot([&](auto &slot, std::size_t) { slot.open(block); });
-        visit(from, to, Noise(combine(key, first_block + block)));
-        if (kWrites) for_each_slot([&](auto &slot, std::size_t) { slot.close(block, to - from); });
+        ((has_slot(S) ? std::get<S>(slots_).open(block) : void()), ...);
+        visit_range(from, to, end, Noise(combine(key, first_block + block)));
+        ((kWrites && has_slot(S) ? std::get<S>(slots_).close(block, to - from) : void()), ...);
       });
     }
   }
 
-  // Kernels that round have no cycles to spare for the gradient.
-  [[gnu::always_inline]] void prefetch(std::size_t i) const {
-    weights_.prefetch(i);
-    if constexpr (!Form::kRounds) grads_.template prefetch<Intent::read>(i - shift_);
+  void visit_range(std::size_t from, std::size_t to, std::size_t sweep_end, const Noise &noise) {
+    for_each_vector<T>(from, to, [&](std::size_t i, auto extent) {
+      if (kWrites && i + kFetchAhead < sweep_end) {
+        weights_.prefetch(i + kFetchAhead);
+        // Kernels that round have no cycles to spare for the gradient.
+        if (!Form::kRounds) grads_.template prefetch<Intent::read>(i + kFetchAhead - shift_);
+      }
+      this->visit_vector(i, extent, noise);
+    });
   }
 
   template <class Extent>
   void visit_vector(std::size_t i, Extent extent, const Noise &noise) {
-    State e{weights_.load(i, extent), V(0), V(0), {(void(S), V(0))...}, present(), dither_};
-    for_each_slot([&](auto &slot, std::size_t s) { e.state[s] = slot.load(i, extent); });
-    if constexpr (ThePass != Pass::evaluate) e.g = load_gradient(i - shift_, e.p, extent);
+    State e{.p = weights_.load(i, extent),
+            .g = V(0),
+            .input = V(0),
+            .state = {(has_slot(S) ? std::get<S>(slots_).load(i, extent) : V(0))...},
+            .present = present(),
+            .dither = modifiers_.dither()};
+    const std::size_t in_call = i - shift_;
+    if constexpr (ThePass != Pass::evaluate) {
+      e.g = grads_.load(in_call, extent);
+      if constexpr (Form::kParams == kCallerFormats<float>) {
+        if (!grads_.is(Format::bf16) && !weights_.are(Format::f32)) e.g = without_payload(e.g);
+      }
+      e.g = modifiers_.adjusted(e.g, e.p);
+    }
     if constexpr (R::Scheme::kSuppliesInput) {
-      if (input_ != nullptr) e.input = V::load(input_ + (i - shift_));
+      if (input_ != nullptr) e.input = V::load(input_ + in_call);
     }
 
     if constexpr (ThePass == Pass::update) {
       apply_rule(e);
       weights_.store(i, e.p, e.g, extent, noise.at(i));
       store_state(i, e, extent, noise.at(i));
-      if (has(kAverages)) [[unlikely]]
-        average(i, evaluate(e), extent);
+      if (modifiers_.has(kAverages)) [[unlikely]]
+        modifiers_.average(i, evaluate(e), extent);
     } else if constexpr (ThePass == Pass::terms) {
       const Terms<V> terms = R::terms(scalars_, e);
       store_state(i, e, extent, noise.at(i));
-      terms[0].store(outputs_[0] + (i - shift_));
-      if (outputs_[1] != nullptr) terms[1].store(outputs_[1] + (i - shift_));
+      terms[0].store(outputs_[0] + in_call);
+      if (outputs_[1] != nullptr) terms[1].store(outputs_[1] + in_call);
     } else if constexpr (ThePass == Pass::agreement) {
-      if_agrees(R::update(scalars_, e).direction, e.g, V(1)).store(outputs_[0] + (i - shift_));
+      if_agrees(R::update(scalars_, e).direction, e.g, V(1)).store(outputs_[0] + in_call);
     } else {
-      (ThePass == Pass::gradient ? e.g : evaluate(e)).store(outputs_[0] + (i - shift_));
+      (ThePass == Pass::gradient ? e.g : evaluate(e)).store(outputs_[0] + in_call);
     }
   }
 
   void apply_rule(State &e) const {
     if constexpr (std::is_void_v<decltype(R::update(scalars_, e))>) {
-      e.p = shrunk(e.p);
+      e.p = modifiers_.shrunk(e.p);
       R::update(scalars_, e);
     } else {
       Update<V> update = R::update(scalars_, e);  // GCC keeps a const one in memory
-      e.p = stepped(e.p, e.g, update.rate, update.direction);
+      e.p = modifiers_.stepped(e.p, e.g, update.rate, update.direction);
     }
-    if (has(kBounds)) [[unlikely]] {
-      if constexpr (requires { R::confine(scalars_, box_, e); }) R::confine(scalars_, box_, e);
-      e.p = box_.clamp(e.p);
+    if (modifiers_.has(kBounds)) [[unlikely]] {
+      const Box<V> &box = modifiers_.box();
+      if constexpr (requires { R::confine(scalars_, box, e); }) R::confine(scalars_, box, e);
+      e.p = box.clamp(e.p);
     }
     if constexpr (requires { R::follow(scalars_, e); }) R::follow(scalars_, e);
   }
 
-  // A decay of 0 is skipped, since it would turn a weight of -Inf, as in a mask, into NaN.
-  [[nodiscard]] V shrunk(V p) const { return has(kShrinks) ? decayed(p, common_.shrink) : p; }
-
-  [[nodiscard]] V stepped(V p, V g, V rate, V direction) const {
-    if (!has(kDithers | kCautious | kCautiousDecay)) [[likely]] {
-      return fnma(rate, direction, shrunk(p));
-    }
-    // The decay and the step share one rounding.
-    V change(0);
-    if (has(kDithers))
-      change = has(kShrinks) && !has(kCautiousDecay) ? dither_.inward_offset(p) : dither_.offset(p);
-    if (has(kShrinks)) {
-      const V decaying = has(kCautiousDecay) ? if_less(sign(p) * direction, V(0), V(0), p) : p;
-      change = fnma(common_.shrink, decaying, change);
-    }
-    if (has(kCautious)) rate = if_agrees(direction, g, caution_gain_ * rate);
-    return p + fnma(rate, direction, change);
-  }
-
-  // Otherwise 0. The product of the two themselves could underflow.
-  static V if_agrees(V direction, V g, V then) {
-    return if_less(V(0), sign(g) * direction, then, V(0));
-  }
-
-  template <class Extent>
-  [[nodiscard]] V load_gradient(std::size_t i, V p, Extent extent) const {
-    V g = grads_.load(i, extent);
-    if constexpr (Form::kParams == kCallerFormats<float>) {
-      if (!grads_.is(Format::bf16) && !weights_.are(Format::f32)) g = without_payload(g);
-    }
-    if (!has(kAdjustsGradient)) [[likely]]
-      return g;
-    g = g * common_.scale;
-    if (has(kClamps)) g = min(common_.limit, max(-common_.limit, g * common_.rescale));
-    return has(kCouples) ? fma(common_.coupled, p, g) : g;
-  }
-
   [[nodiscard]] V evaluate(const State &e) const {
     if constexpr (Evaluates<R>) {
-      const V point = R::evaluate(common_.lookback, e);
-      return has(kBounds) ? box_.clamp(point) : point;
+      const V point = R::evaluate(modifiers_.lookback(), e);
+      return modifiers_.has(kBounds) ? modifiers_.box().clamp(point) : point;
     }
     return e.p;
   }
 
   template <class Extent, class Rounding>
-  void store_state(std::size_t i, const State &e, Extent extent, Rounding rounding) {
-    for_each_slot([&](auto &slot, auto s) {
-      if constexpr (ThePass == kAdvancing && !R::slots[s].is_constant)
-        slot.store(i, e.state[s], extent, rounding);
-    });
-  }
-
-  template <class Extent>
-  void average(std::size_t i, V weights, Extent extent) {
-    if (has(kRestartsAverage)) return weights.store(average_ + i, extent);
-    const V before = V::load(average_ + i, extent);
-    const V moved = dither_.add(before, common_.average_rate, weights - before);
-    // An infinite weight, as in a mask, would make the average NaN.
-    if_less(abs(weights), V(INFINITY), moved, weights).store(average_ + i, extent);
+  void store_state([[maybe_unused]] std::size_t i, const State &e, [[maybe_unused]] Extent extent,
+                   [[maybe_unused]] Rounding rounding) {
+    ((has_slot(S, kStored) ? std::get<S>(slots_).store(i, e.state[S], extent, rounding) : void()),
+     ...);
   }
 
   template <std::size_t I>
   using SlotStream = Stream<T, Form::formats_of(R::slots[I])>;
 
   Scalars scalars_;
-  Common<V> common_;
-  Dither<V> dither_;
-  Box<V> box_{V(0), V(0)};
-  V caution_gain_{T(0)};
+  Modifiers<T, kIsGeneral ? 0 : Fixed, kIsGeneral ? ~kImpossible : 0> modifiers_;
   Weights<T, Form::kParams, Form::kHasMaster> weights_;
   Stream<T, Form::kGrads> grads_;
   std::tuple<SlotStream<S>...> slots_;
-  T *average_;
   const T *input_;
   std::array<T *, 2> outputs_;
   // From an element's place in the call to its place in the tensor, modulo 2^64.
   std::size_t shift_ = 0;
   std::uint64_t present_;
-  Features features_;
 };
 
 // Runs the loop that was compiled for exactly this step's features, if the rule asks for one,
