@@ -43,6 +43,8 @@ function(optstep_library_options target)
   endif()
   # No code reads errno or runs with traps on, and without them more loops become vectors.
   target_compile_options(${target} PRIVATE -fno-math-errno -fno-trapping-math)
+  # Padding before the targets of jumps adds size and no speed.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
   # A host that names no build type still wants a fast step, and its LTO would mix the ISAs' code.
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3> -fno-lto)
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)

@@ -38,6 +38,11 @@ if(OPTSTEP_IS_X86_64)
     list(APPEND plain -Wa,-muse-unaligned-vector-move)
   endif()
   set(OPTSTEP_ISA_FLAGS_sse2 ${OPTSTEP_BASELINE_FLAGS})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT APPLE)
+    # Skylake to Cascade Lake decode a loop again on every turn if one of its jumps meets such a
+    # boundary. That costs the general loops up to a third of their time.
+    list(APPEND plain -Wa,-mbranches-within-32B-boundaries)
+  endif()
   # Haswell lacks prefetchw, and runs it as a no-op.
   set(OPTSTEP_ISA_FLAGS_avx2 ${plain} -mavx2 -mfma -mf16c -mprfchw -mno-avx512f)
   set(OPTSTEP_ISA_FLAGS_avx512 ${plain} -mfma -mf16c -mprfchw
