@@ -38,6 +38,7 @@ if(OPTSTEP_MPI)
   add_library(optstep_mpi_objects OBJECT mpi.cpp ${PROJECT_SOURCE_DIR}/src/shard/mpi_transport.cpp
               ${PROJECT_SOURCE_DIR}/src/platform/affinity.cpp)
   optstep_library_options(optstep_mpi_objects)
+  optstep_unity_build(optstep_mpi_objects)
   target_include_directories(optstep_mpi_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_compile_definitions(optstep_mpi_objects PRIVATE OPTSTEP_VERSION="${PROJECT_VERSION}")
 

@@ -12,15 +12,6 @@ if(OPTSTEP_BUILD_FUZZERS)
   target_link_options(optstep_static INTERFACE -fsanitize=fuzzer-no-link)
 endif()
 
-# Instrumented kernels gain little from -O2, and take a third longer to build. Where there are
-# several ISAs they need it, to keep their code apart.
-list(LENGTH OPTSTEP_BUILT_ISAS isa_count)
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND PROJECT_IS_TOP_LEVEL AND isa_count EQUAL 1)
-  foreach(kernels IN LISTS OPTSTEP_KERNEL_OBJECTS)
-    target_compile_options(${kernels} PRIVATE -O1)
-  endforeach()
-endif()
-
 # UBSan keeps every vector in memory, which multiplies the kernels' build time. ASan, and the
 # tests' guard pages, watch their pointers instead.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")

@@ -17,4 +17,6 @@ target_compile_options(fashion_mnist_training PRIVATE -fno-trapping-math)
 
 add_executable(fashion_mnist curves.cpp main.cpp settings.cpp)
 optstep_compile_options(fashion_mnist)
+# The arithmetic is in the libraries above, and optimizing CLI11 takes longer than all of them.
+target_compile_options(fashion_mnist PRIVATE -O0)
 target_link_libraries(fashion_mnist PRIVATE fashion_mnist_training example_plot CLI11::CLI11)

@@ -7,4 +7,5 @@ foreach(target quickstart_mpi fashion_mnist_mpi)
   optstep_compile_options(${target})
   target_link_libraries(${target} PRIVATE optstep::optstep_mpi)
 endforeach()
+target_compile_options(fashion_mnist_mpi PRIVATE -O0)  # as for fashion_mnist
 set_target_properties(quickstart_mpi PROPERTIES C_STANDARD 99)

@@ -5,7 +5,6 @@ add_executable(mpi_test
 optstep_test_options(mpi_test)
 target_include_directories(mpi_test PRIVATE ${PROJECT_SOURCE_DIR}/capi ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(mpi_test PRIVATE optstep_test_support optstep::optstep_mpi)
-target_precompile_headers(mpi_test PRIVATE <gmock/gmock.h> <gtest/gtest.h>)
 
 # ThreadSanitizer's runtime does not let a program replace operator new.
 if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")

@@ -18,6 +18,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   native/arrays.cpp native/module.cpp native/torch_abi.cpp native/torch_step.cpp
   native/tree_reader.cpp)
 optstep_compile_options(_native)
+optstep_unity_build(_native)
 target_link_libraries(_native PRIVATE optstep::optstep_static)
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
