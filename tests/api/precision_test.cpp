@@ -210,8 +210,10 @@ TEST_P(Precision, RoundingDoesNotHideANan) {
           Model{{{"all", "sgd", {}, {{"w", {300}, type, grad_type}}}}, {{"check_finite", 0}}});
       Array params(type, 300, 1);
       Array grads(grad_type, 300, 0);
-      // Every bit is set, so a carry would wrap it.
-      std::memset(grads.data(), 0xff, grads.bytes().size());
+      // Every bit of the payload is set, so a carry would wrap it. Every other sign is cleared.
+      const std::span bytes(static_cast<uint8_t *>(grads.data()), grads.bytes().size());
+      const size_t pair = 2 * size_of(grad_type);
+      for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = i % pair == pair - 1 ? 0x7f : 0xff;
       ASSERT_OK(handle.step(params, grads));
       EXPECT_THAT(params.values(), testing::Each(testing::IsNan()))
           << name_of(type) << " from " << name_of(grad_type);

@@ -29,17 +29,11 @@ std::vector<double> extremes_of(const opt_option_info &option) {
 std::string find_nan(const Model &model) {
   Handle handle(model);
   const opt_type type = model.groups[0].tensors[0].param_type;
-  static const auto drawn = [] {
-    std::vector<std::vector<double>> rows(1 + kSweptSteps, random_doubles(kSwept, 1));
-    for (int step = 0; step < kSweptSteps; ++step)
-      rows[1 + step] = random_doubles(kSwept, 2 + step, -0.5, 1);
-    return rows;
-  }();
-  std::vector<double> first = drawn[0];
+  std::vector<double> first = kept_doubles(kSwept, 1);
   first[0] = first[1] = 0;
   Array params(type, first);
   for (int step = 0; step < kSweptSteps; ++step) {
-    std::vector<double> grads = drawn[1 + step];
+    std::vector<double> grads = kept_doubles(kSwept, 2 + step, -0.5, 1);
     grads[1] = grads[2] = grads[3 + step] = 0;
     const Outcome outcome = handle.step(params, Array(type, grads));
     if (step == 0 && testing::Value(outcome, fails(OPT_ERR_VALUE, "diverges"))) break;

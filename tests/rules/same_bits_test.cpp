@@ -23,6 +23,11 @@ class SameBits : public PerRule {
     return format.model(rule(), options, {{19, 8209}, {3, 5}, {1201, 37}});
   }
 
+  // Eigenvectors of the longest side would take most of this suite's time.
+  static Options cheap_defaults() {
+    return rule() == "soap" ? Options{{"max_precond_dim", 99}} : Options{};
+  }
+
   static void check(const Model &model) {
     const std::string &best = available_isas().back();
     const uint64_t expected = digest(model, best, 1, 0);
@@ -41,13 +46,16 @@ TEST_P(SameBits, InEveryFormat) {
   }
 }
 
+// The sanitizers leave out the sweep above, and see threads share blocks of codes here.
+TEST_P(SameBits, WithTheNarrowestState) {
+  check(model({OPT_BF16, OPT_BF16, narrows(rule(), {}) ? 8 : 32}, cheap_defaults()));
+}
+
 // Defaults and the handle's options take other paths through the kernels.
 TEST_P(SameBits, AtDefaultsAndWithClippingAndAveraging) {
   for (const opt_type type : {OPT_F32, OPT_F64, OPT_BF16}) {
     SCOPED_TRACE(name_of(type));
-    // Eigenvectors of the longest side would take most of this suite's time.
-    Model run =
-        model({type, type}, rule() == "soap" ? Options{{"max_precond_dim", 99}} : Options{});
+    Model run = model({type, type}, cheap_defaults());
     check(run);
     run.options = {{"clip_norm", 100}, {"clip_value", 0.3}, {"ema_decay", 0.9}};
     check(run);

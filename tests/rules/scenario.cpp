@@ -27,19 +27,11 @@ Array first_params(const Scenario &scenario, size_t index) {
           random_doubles(tensor.size(), index, -scenario.param_scale, scenario.param_scale)};
 }
 
-// Every rule and ISA asks for the same ones, and drawing them takes longer than the steps.
-const std::vector<double> &drawn(size_t size, uint64_t seed) {
-  static std::map<std::pair<size_t, uint64_t>, std::vector<double>> kept;
-  std::vector<double> &values = kept[{size, seed}];
-  if (values.empty()) values = random_doubles(size, seed);
-  return values;
-}
-
 // A steady direction under noise, as in training, with some exact zeros.
 Array gradient(const Scenario &scenario, size_t index, int step) {
   const Tensor &tensor = scenario.tensors[index];
-  std::vector<double> values = drawn(tensor.size(), 100 + index);
-  const std::vector<double> &noise = drawn(tensor.size(), 1000 + 100 * step + index);
+  std::vector<double> values = kept_doubles(tensor.size(), 100 + index);
+  const std::vector<double> &noise = kept_doubles(tensor.size(), 1000 + 100 * step + index);
   for (size_t i = 0; i < values.size(); ++i) {
     values[i] = (i + step) % 11 == 5 ? 0 : scenario.grad_scale * (values[i] + noise[i]) * 0.7;
   }

@@ -1,7 +1,6 @@
 #include "support/array.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <optstep/opt.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -17,7 +18,8 @@ uint16_t to_f16(float value);
 float from_bf16(uint16_t bits);
 float from_f16(uint16_t bits);
 
-inline size_t size_of(opt_type type) { return type == OPT_F32 ? 4 : type == OPT_F64 ? 8 : 2; }
+inline constexpr std::array<size_t, 4> kSizes = {4, 8, 2, 2};  // by opt_type
+inline size_t size_of(opt_type type) { return kSizes.at(type); }
 const char *name_of(opt_type type);
 
 // Here it is optimized, as the tests that pass billions of values are not.

@@ -1,6 +1,8 @@
 #include "support/random.hpp"
 
+#include <map>
 #include <random>
+#include <tuple>
 
 namespace optstep::test {
 
@@ -17,6 +19,13 @@ std::vector<float> random_floats(size_t n, uint64_t seed, double low, double hig
 std::vector<double> random_doubles(size_t n, uint64_t seed, double low, double high) {
   const std::vector<float> values = random_floats(n, seed, low, high);
   return {values.begin(), values.end()};
+}
+
+const std::vector<double> &kept_doubles(size_t n, uint64_t seed, double low, double high) {
+  static std::map<std::tuple<size_t, uint64_t, double, double>, std::vector<double>> kept;
+  std::vector<double> &values = kept[{n, seed, low, high}];
+  if (values.empty()) values = random_doubles(n, seed, low, high);
+  return values;
 }
 
 }  // namespace optstep::test

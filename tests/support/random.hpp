@@ -11,4 +11,7 @@ namespace optstep::test {
 std::vector<float> random_floats(size_t n, uint64_t seed, double low = -1, double high = 1);
 std::vector<double> random_doubles(size_t n, uint64_t seed, double low = -1, double high = 1);
 
+// The same, drawn once: for sweeps in which drawing would take longer than the steps.
+const std::vector<double> &kept_doubles(size_t n, uint64_t seed, double low = -1, double high = 1);
+
 }  // namespace optstep::test
