@@ -1,0 +1,6 @@
+# The libraries that the macos leg links with, fetched in their form for each CPU.
+channels:
+  - conda-forge
+dependencies:
+  - libcxx
+  - llvm-openmp
