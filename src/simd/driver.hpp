@@ -84,7 +84,7 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
       only_if(!kWrites || !has_option<R>("cautious"), kCautious) |
       only_if(!has_option<R>("cautious_decay"), kCautiousDecay);
 
-  // Each has a bit for each slot.
+  // Sets of slots, with a bit for each.
   static constexpr std::uint64_t kStreamed = (0 | ... | (R::slots[S].is_streamed() << S));
   static constexpr std::uint64_t kRequired = (0 | ... | (!R::slots[S].is_optional() << S));
   static constexpr std::uint64_t kStored =
@@ -126,7 +126,8 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
     return (Fixed & kOtherSlots) != 0 ? present_ : kUsualSlots<R>;
   }
 
-  // Whether the tensor has slot s, and it is one of these.
+  // Whether the tensor has slot s, and it is one of these. The constants are tested apart, or GCC
+  // would keep a mask of each in a register.
   [[nodiscard]] bool has_slot(std::size_t s, std::uint64_t among = kStreamed) const {
     const std::uint64_t bit = std::uint64_t{1} << s;
     return (kStreamed & among & bit) != 0 && ((kRequired & bit) != 0 || (present() & bit) != 0);
