@@ -37,4 +37,6 @@ include("checkpoint.jl")
 include("copies.jl")
 include("array_rule.jl")
 
+precompile(create, (String, Base.RefValue{Any}, Vector{Keyword}))
+
 end

@@ -19,8 +19,8 @@ end
 "Each array of numbers in `params`, with its place under `model.root`."
 function arrays_of(model::Model, params)
     found = Pair{Place,Any}[]
-    note(@nospecialize(array), _, place) = push!(found, Pair{Place,Any}(place, array))
-    each_array(note, model, params)
+    record(@nospecialize(array), _, place) = push!(found, Pair{Place,Any}(place, array))
+    each_array(record, model, params)
     return found
 end
 

@@ -131,7 +131,7 @@ Optimizer(groups::AbstractVector{Group}, @nospecialize(params); options...) =
 Optimizer(rule::Name, @nospecialize(params); keywords...) =
     create(String(rule), Ref{Any}(params), collect(Keyword, keywords))
 
-# The types of these arguments are fixed, so the code is compiled once, with the package.
+# The `Ref` hides the model's type, so this is compiled once, with the package.
 function create(groups::Vector{Group}, params::Ref{Any}, options::Vector{Keyword})
     :external_state in first.(options) && throw(ArgumentError(
         "an Optimizer owns its state; for state in Julia's arrays, use Optstep.rule"))
@@ -156,8 +156,6 @@ function create(rule::String, params::Ref{Any}, keywords::Vector{Keyword})
     group = Group(:default, rule; filter(!of_handle, keywords)...)
     return create([group], params, filter(of_handle, keywords))
 end
-
-precompile(create, (String, Base.RefValue{Any}, Vector{Keyword}))
 
 function Base.close(opt::Optimizer)
     C.opt_destroy(opt.handle)

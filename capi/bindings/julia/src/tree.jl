@@ -40,17 +40,6 @@ struct Partial{T<:NamedTuple}
     fields::T
 end
 
-"""
-    walk(visit, node, grad, place, trail)
-
-Call `visit(array, its_grad, its_place)` on each trainable array of numbers in the tree `node`.
-`grad` is a tree of the same shape, with `nothing` for any part.
-
-The code for a tree is unrolled from its type. Plain recursion would meet the compiler's limits on
-inference in a deep model, and then allocate.
-"""
-@generated walk(visit, node, grad, place, trail) = :($(unroll(node, Type[])); nothing)
-
 const Opaque = Union{Number,AbstractString,Symbol,Type,Module,AbstractRNG}
 
 # The code that walks a node of type `T`, or `nothing` if it can hold no array.
@@ -118,6 +107,17 @@ function unroll_fields(@nospecialize(T), inner)
     T <: NamedTuple && return :(match_fields(node, grad); $(fields...))
     return :(let trained = trainable(node, Val(:extended)); match_fields(node, grad); $(fields...) end)
 end
+
+"""
+    walk(visit, node, grad, place, trail)
+
+Call `visit(array, its_grad, its_place)` on each trainable array of numbers in the tree `node`.
+`grad` is a tree of the same shape, with `nothing` for any part.
+
+The code for a tree is unrolled from its type. Plain recursion would meet the compiler's limits on
+inference in a deep model, and then allocate.
+"""
+@generated walk(visit, node, grad, place, trail) = :($(unroll(node, Type[])); nothing)
 
 @inline function walk_array(visit::V, array, grad, place, trail) where {V}
     named = parts(array)
