@@ -31,9 +31,10 @@ struct Adam : Rule<Adam> {
       Slot{.name = "exp_avg_sq", .min_bits = 32, .nonnegative = true, .with = "amsgrad"},
       Slot{.name = "max_exp_avg_sq", .min_bits = 16, .nonnegative = true, .with = "amsgrad"}};
   static constexpr NarrowLoops narrow_loops = NarrowLoops::all_common;
-  static constexpr std::array<Features, 7> fast_paths{kShrinks,
+  static constexpr std::array<Features, 8> fast_paths{kShrinks,
                                                       0,
                                                       kShrinks | kDithers,
+                                                      kScales,
                                                       kScales | kShrinks,
                                                       kScales | kShrinks | kDithers,
                                                       kScales | kShrinks | kAverages,

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -50,6 +51,13 @@ struct Variant {
 // In place of a fixed set of features: the loop tests for each.
 inline constexpr Features kAnyFeatures = ~0U;
 
+// A set of slots, from whether each is in it.
+consteval std::uint64_t bits_of(std::initializer_list<bool> flags) {
+  std::uint64_t bits = 0;
+  for (unsigned s = 0; const bool flag : flags) bits |= std::uint64_t{flag} << s++;
+  return bits;
+}
+
 // The streamed slots of a matrix whose options call for no others.
 template <class R>
 inline constexpr std::uint64_t kUsualSlots = [] {
@@ -84,12 +92,10 @@ class Driver<R, Form, ThePass, Fixed, std::index_sequence<S...>> {
       only_if(!kWrites || !has_option<R>("cautious"), kCautious) |
       only_if(!has_option<R>("cautious_decay"), kCautiousDecay);
 
-  // Sets of slots, with a bit for each.
-  static constexpr std::uint64_t kStreamed = (0 | ... | (R::slots[S].is_streamed() << S));
-  static constexpr std::uint64_t kRequired = (0 | ... | (!R::slots[S].is_optional() << S));
+  static constexpr std::uint64_t kStreamed = bits_of({R::slots[S].is_streamed()...});
+  static constexpr std::uint64_t kRequired = bits_of({!R::slots[S].is_optional()...});
   static constexpr std::uint64_t kStored =
-      ThePass == kAdvancing ? (0 | ... | (!R::slots[S].is_constant << S)) : 0;
-
+      bits_of({(ThePass == kAdvancing && !R::slots[S].is_constant)...});
   static constexpr std::size_t kFetchAhead = 1024 / sizeof(T);
 
  public:

@@ -11,7 +11,7 @@
 namespace optstep::OPTSTEP_ISA {
 namespace {
 
-// Otherwise 0. The product of the two themselves could underflow.
+// `then` where direction and g have one sign, and otherwise 0. Their own product could underflow.
 template <class V>
 inline V if_agrees(V direction, V g, V then) {
   return if_less(V(0), sign(g) * direction, then, V(0));
