@@ -39,7 +39,7 @@ if(OPTSTEP_IS_X86_64)
   endif()
   set(OPTSTEP_ISA_FLAGS_sse2 ${OPTSTEP_BASELINE_FLAGS})
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT APPLE)
-    # Skylake to Cascade Lake decode a loop again on every turn if one of its jumps meets such a
+    # Skylake to Cascade Lake decode a loop again on every turn if one of its jumps meets a 32-byte
     # boundary. That costs the general loops up to a third of their time.
     list(APPEND plain -Wa,-mbranches-within-32B-boundaries)
   endif()

@@ -7,8 +7,8 @@ if(OPTSTEP_OPENMP)
 endif()
 
 # Kernels are optimized in every build type, because an inline function left out of line could be
-# the copy that the linker keeps for code that runs on another ISA. With one ISA there is no such
-# risk, and instrumented kernels gain little from -O2.
+# the copy that the linker keeps for code that runs on another ISA. A sanitizer's build for one ISA
+# runs only on a CPU that has it, and gains little from -O2.
 list(LENGTH OPTSTEP_BUILT_ISAS isa_count)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=" AND PROJECT_IS_TOP_LEVEL AND isa_count EQUAL 1)
   set(kernel_level -O1)
@@ -41,9 +41,9 @@ string(REPLACE avx512 "avx512;avx512_bf16" linalg_isas "${OPTSTEP_BUILT_ISAS}")
 optstep_add_kernels(linalg ${linalg_isas})
 
 # Begins a part, which takes the sources that follow and is compiled as one file. Each part reads
-# the standard headers again, so a build that is not tuned for speed has only the first.
+# the standard headers again, so the presets that only check the code have one part.
 function(optstep_begin_part name)
-  if(part AND CMAKE_BUILD_TYPE MATCHES "^(Debug|None)$")
+  if(part AND CMAKE_UNITY_BUILD AND CMAKE_BUILD_TYPE STREQUAL None)
     return()
   endif()
   set(part optstep_core_${name})
@@ -74,8 +74,9 @@ endfunction()
 
 set(part "")  # a host may have a variable of this name
 
-# Outside the step, more optimization would only add size.
-optstep_begin_part(model $<$<CONFIG:Release,>:-O2> -fno-align-functions)
+# Outside the step, more optimization, padding and cold halves of functions would only add size.
+optstep_begin_part(model $<$<CONFIG:Release,>:-O2> -fno-align-functions
+  $<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition>)
 optstep_add_sources(base box.cpp error.cpp text.cpp)
 optstep_add_sources(model group.cpp model.cpp model_options.cpp notes.cpp options.cpp schedule.cpp
   settings.cpp tensor_spec.cpp)

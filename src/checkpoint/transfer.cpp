@@ -73,14 +73,14 @@ Checksums share_pieces(ArrayRecords arrays, std::span<const ArraySlice> slices, 
   std::vector<Piece> pieces = cut_into_pieces(arrays, slices);
   // In blocks, since a file may have more elements than a 32-bit size can count.
   std::size_t blocks = 0;
-  std::size_t effort = 0;
+  std::size_t elements = 0;  // saturates
   for (Piece &piece : pieces) {
     piece.work_before = std::exchange(blocks, blocks + divide_up(piece.slice.count, kBlock));
-    effort = size_sum(effort, piece.slice.count);
+    elements = size_sum(elements, piece.slice.count);
   }
   std::mutex mutex;
   std::exception_ptr failure;
-  team.share(blocks, effort, [&](std::size_t begin, std::size_t end) {
+  team.share(blocks, elements, [&](std::size_t begin, std::size_t end) {
     try {
       work(std::span(std::ranges::lower_bound(pieces, begin, {}, &Piece::work_before),
                      std::ranges::lower_bound(pieces, end, {}, &Piece::work_before)));

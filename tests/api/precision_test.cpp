@@ -210,7 +210,7 @@ TEST_P(Precision, RoundingDoesNotHideANan) {
           Model{{{"all", "sgd", {}, {{"w", {300}, type, grad_type}}}}, {{"check_finite", 0}}});
       Array params(type, 300, 1);
       Array grads(grad_type, 300, 0);
-      // Every bit of the payload is set, so a carry would wrap it. Every other sign is cleared.
+      // Every bit of the payload is set, so a carry would wrap it. The signs alternate.
       const std::span bytes(static_cast<uint8_t *>(grads.data()), grads.bytes().size());
       const size_t pair = 2 * size_of(grad_type);
       for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = i % pair == pair - 1 ? 0x7f : 0xff;
