@@ -12,7 +12,9 @@ function(optstep_test_options target)
   optstep_compile_options(${target})
   target_compile_options(${target} PRIVATE -O0 -ffp-contract=off)
   # It is the library that ASan should watch, and opt.hpp. The other tests would take twice as long.
-  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND NOT target MATCHES "^cpp_")
+  # TSan must see the tests' own threads, but not the loops that make and hash their arrays.
+  if((CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND NOT target MATCHES "^cpp_")
+     OR (CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread" AND target MATCHES "_(arrays|rule_support)$"))
     target_compile_options(${target} PRIVATE -fno-sanitize=all)
   endif()
 endfunction()
